@@ -1,0 +1,16 @@
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+file(GLOB_RECURSE programs CONFIGURE_DEPENDS *.cl)
+
+# NAME.cl becomes the string `NAME_cl`.
+foreach(program ${programs})
+  get_filename_component(name ${program} NAME_WE)
+  add_custom_command(
+    OUTPUT ${name}_cl.c
+    COMMAND ${CMAKE_COMMAND} -DINPUT=${program} -DNAME=${name} -P ${CMAKE_CURRENT_SOURCE_DIR}/embed.cmake
+    DEPENDS ${program} embed.cmake)
+  list(APPEND sources ${name}_cl.c)
+endforeach()
+
+add_library(hcd_kernels STATIC ${sources})
+target_compile_definitions(hcd_kernels PUBLIC CL_TARGET_OPENCL_VERSION=300 CL_USE_DEPRECATED_OPENCL_1_2_APIS)
+target_link_libraries(hcd_kernels PUBLIC hcd_proto PkgConfig::opencl PkgConfig::xxhash Threads::Threads)

@@ -1,0 +1,80 @@
+/*
+ * Running a checked call on a device. No daemon is needed.
+ *
+ * Each operation has a launcher, which picks kernels by what the device can do and enqueues them.
+ */
+#pragma once
+
+#include "kernels/runtime/device.h"
+#include "proto/order.h"
+
+/* One task on its way through a device. It must stay in place until its commands are complete. */
+struct launch {
+    struct device *device;
+    const struct call *call;       /* each view is relative to its operand's memory */
+    cl_mem memory[LIMIT_OPERANDS]; /* NULL for an operand without elements; two may be the same */
+    uint64_t job;                  /* with `origin`, identifies panels that are worth keeping */
+    const int64_t *origin;
+    uint64_t scratch_bytes; /* a launcher works in smaller panels rather than ask for more */
+
+    /* Set by the launcher. */
+    const char *path;          /* names the arithmetic, or is NULL where there is none */
+    const char *fallback_path; /* named too if `fell_back` is set once the commands are complete */
+    cl_uint fell_back;
+
+    /* Kept by launch_kernel and launch_read. */
+    cl_event first, last;
+    bool was_cold;
+};
+
+struct launcher {
+    /*
+     * Builds every program that calls of this kind (call_kind) can need. Runs on any thread, while
+     * launches of other kinds go on.
+     */
+    bool (*prepare)(struct device *device, const struct call *call, struct error *error);
+
+    /* Enqueues without waiting. Takes its scratch memory before its first command. */
+    bool (*enqueue)(struct launch *launch, struct error *error);
+};
+
+const struct launcher *launcher_get(enum op_id op);
+
+/* A kernel's argument: `ARG(variable)`. Memory is always passed as a cl_mem. */
+struct argument {
+    size_t size;
+    const void *value;
+};
+#define ARG(variable) ((struct argument){sizeof(__typeof__(variable)), &(variable)})
+
+/* Work-groups and their size; an unused dimension is 0. */
+struct grid {
+    size_t groups[3];
+    size_t local[3];
+};
+
+/* Sets the arguments and enqueues on the device's in-order compute queue. */
+bool launch_kernel(struct launch *launch, cl_kernel kernel, const struct grid *grid,
+                   const struct argument *arguments, size_t count, struct error *error);
+
+/* Enqueues a small read behind the kernels so far. */
+bool launch_read(struct launch *launch, cl_mem memory, size_t offset, size_t bytes, void *into,
+                 struct error *error);
+
+/* The device's one block of working memory. Launches use it in turn. */
+#define SCRATCH_NOTE_BYTES 256
+struct scratch {
+    cl_mem memory;
+    uint64_t bytes;
+    /*
+     * For the launcher's record of the panels that it left here. Zeroed whenever the memory is
+     * replaced or was last used by another job.
+     */
+    _Alignas(8) unsigned char note[SCRATCH_NOTE_BYTES];
+};
+
+/* At least `bytes` of it, which must not exceed launch->scratch_bytes. */
+struct scratch *launch_scratch(struct launch *launch, uint64_t bytes, struct error *error);
+
+/* Waits for the commands, gives the device's time for them, and releases the events. */
+bool launch_finish(struct launch *launch, double *seconds, struct error *error);

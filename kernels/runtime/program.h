@@ -1,0 +1,30 @@
+/* Programs: each is built once for a device, and cached in memory and on disk. Thread-safe. */
+#pragma once
+
+#include "kernels/runtime/device.h"
+
+#define PROGRAM_SOURCES 4
+#define PROGRAM_OPTION_BYTES 256
+
+/* Two recipes with the same source pointers and options are the same program. */
+struct recipe {
+    const char *sources[PROGRAM_SOURCES]; /* embedded .cl files, joined in order; the rest NULL */
+    char options[PROGRAM_OPTION_BYTES];
+    /* Optional: turns the driver's binary into a malloc'd one to load instead, or returns NULL. */
+    char *(*rewrite)(const char *binary, size_t size, size_t *new_size);
+};
+
+struct program;
+
+/* Builds if need be; quick otherwise. A failure is remembered. The device owns the program. */
+struct program *program_get(struct device *device, const struct recipe *recipe,
+                            struct error *error);
+
+/*
+ * A kernel of the program, which owns it. Arguments are not thread-safe: a kernel belongs to its
+ * launcher's `prepare` until that first returns, and to the launching thread from then on.
+ */
+cl_kernel program_kernel(struct program *program, const char *name, struct error *error);
+
+/* Bars a program that failed its self-test: program_get reports `reason` from now on. */
+void program_reject(struct program *program, const struct error *reason);

@@ -1,0 +1,93 @@
+/*
+ * A channel: MessagePack messages, with descriptors, over a stream socket.
+ *
+ * It never blocks on a non-blocking socket, raises no signal, and trusts nothing that it reads.
+ * The receiving and the sending half may each belong to a thread of its own.
+ */
+#pragma once
+
+#include "proto/error.h"
+#include "proto/list.h"
+#include "proto/scan.h"
+
+#include <msgpack.h>
+
+/* A received message. It owns its bytes, its values and its descriptors. */
+struct message {
+    char *bytes;
+    size_t size;
+    uint64_t stream_end; /* how much of the stream it and its predecessors take */
+    msgpack_zone *zone;
+    msgpack_object root;        /* set by message_decode; strings point into `bytes` */
+    int fds[LIMIT_MESSAGE_FDS]; /* set by channel_claim_fds; write -1 over one to keep it */
+    size_t fd_count;
+};
+
+struct queued_fd {
+    int fd;
+    uint64_t read_start, read_end; /* the stretch of the stream that it came with */
+};
+
+struct channel {
+    int socket;
+    struct {
+        char *bytes;
+        size_t start, end, capacity;
+        uint64_t received;
+        struct scan scan;
+        struct queued_fd fds[LIMIT_QUEUED_FDS];
+        size_t fd_count;
+    } in;
+    struct {
+        msgpack_packer packer;
+        struct list chunks;
+        size_t unsent;
+        size_t unsent_fds;
+        int failure; /* an errno from packing, which the next flush reports */
+    } out;
+};
+
+enum channel_status {
+    CHANNEL_OK,
+    CHANNEL_AGAIN,  /* wait for the socket, or for more bytes */
+    CHANNEL_CLOSED, /* the peer is gone; the error is set */
+    CHANNEL_FAILED, /* the stream is beyond repair; the error is set */
+};
+
+/* Takes the socket. The channel must not move afterwards. */
+void channel_init(struct channel *channel, int socket);
+void channel_close(struct channel *channel);
+
+/* One read of bounded size. Take all complete messages before reading again. */
+enum channel_status channel_receive(struct channel *channel, struct error *error);
+
+/* The next complete message, decoded and with its descriptors. */
+enum channel_status channel_next(struct channel *channel, struct message *message,
+                                 struct error *error);
+
+/*
+ * channel_next in its three steps, for those who decode large messages on another thread. Frame no
+ * further message before claiming this one's descriptors: one for each {"fd": true} in it.
+ */
+enum channel_status channel_frame(struct channel *channel, struct message *message,
+                                  struct error *error);
+bool message_decode(struct message *message, struct error *error);
+void channel_claim_fds(struct channel *channel, struct message *message);
+
+void message_close(struct message *message);
+
+/* Whatever is packed here is queued for sending. */
+static inline msgpack_packer *channel_packer(struct channel *channel)
+{
+    return &channel->out.packer;
+}
+
+/* Sends a duplicate of `fd` with the message that is packed next. */
+void channel_attach_fd(struct channel *channel, int fd);
+
+/* Packs a bin without copying it. `release(owner)` runs once the bytes are sent or dropped. */
+void channel_pack_borrowed(struct channel *channel, const void *bytes, size_t size,
+                           void (*release)(void *owner), void *owner);
+
+/* Sends what the socket takes, up to a bound. CHANNEL_OK means that nothing is left. */
+enum channel_status channel_flush(struct channel *channel, struct error *error);
