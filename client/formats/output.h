@@ -1,0 +1,31 @@
+/*
+ * Output files that appear whole or not at all.
+ *
+ * A file is written aside and renamed into place, through any symbolic links, and keeps the
+ * permissions of the file that it replaces. Pipes, devices and open descriptors (/dev/stdout) are
+ * written directly. An output belongs to one thread.
+ */
+#pragma once
+
+#include "proto/error.h"
+
+#include <limits.h>
+#include <stdio.h>
+
+struct output {
+    FILE *stream;             /* write here; output_commit reports any failure */
+    const char *path;         /* borrowed, for messages */
+    char target[PATH_MAX];    /* where the links lead; empty when writing directly */
+    char temporary[PATH_MAX]; /* empty while the file has no name */
+};
+
+/* Whether output_open is likely to succeed. Creates nothing, and does not wait for a FIFO. */
+bool output_check(const char *path, struct error *error);
+
+/* On success, the caller ends with one call of output_commit or output_discard. */
+bool output_open(struct output *output, const char *path, struct error *error);
+bool output_commit(struct output *output, struct error *error);
+void output_discard(struct output *output);
+
+/* Opens, writes and commits. */
+bool output_save(const char *path, const void *bytes, size_t size, struct error *error);
