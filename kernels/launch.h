@@ -61,20 +61,14 @@ bool launch_kernel(struct launch *launch, cl_kernel kernel, const struct grid *g
 bool launch_read(struct launch *launch, cl_mem memory, size_t offset, size_t bytes, void *into,
                  struct error *error);
 
-/* The device's one block of working memory. Launches use it in turn. */
-#define SCRATCH_NOTE_BYTES 256
-struct scratch {
-    cl_mem memory;
-    uint64_t bytes;
-    /*
-     * For the launcher's record of the panels that it left here. Zeroed whenever the memory is
-     * replaced or was last used by another job.
-     */
-    _Alignas(8) unsigned char note[SCRATCH_NOTE_BYTES];
-};
-
-/* At least `bytes` of it, which must not exceed launch->scratch_bytes. */
+/*
+ * At least `bytes` of the device's scratch memory, which must not exceed launch->scratch_bytes.
+ * Only for the launching thread, so not for `prepare`.
+ */
 struct scratch *launch_scratch(struct launch *launch, uint64_t bytes, struct error *error);
+
+/* Waits for the launches so far, and frees the scratch memory. */
+void launch_drop_scratch(struct device *device);
 
 /* Waits for the commands, gives the device's time for them, and releases the events. */
 bool launch_finish(struct launch *launch, double *seconds, struct error *error);

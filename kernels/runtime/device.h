@@ -6,6 +6,19 @@
 
 #include <CL/cl.h>
 
+/* The device's one block of working memory. Launches use it in turn. */
+#define SCRATCH_NOTE_BYTES 256
+struct scratch {
+    cl_mem memory;
+    uint64_t bytes;
+    uint64_t job; /* the last to use it */
+    /*
+     * For the launcher's record of the panels that it left here. Zeroed whenever the memory is
+     * replaced or was last used by another job.
+     */
+    _Alignas(8) unsigned char note[SCRATCH_NOTE_BYTES];
+};
+
 struct device {
     struct device_info info;
     cl_device_type type;
@@ -13,6 +26,8 @@ struct device {
     cl_device_id id;
     cl_context context;
     cl_command_queue compute; /* in order, with profiling */
+    struct programs *programs;
+    struct scratch scratch;
 };
 
 /* Describes up to `capacity` devices of all platforms. Returns how many there are, perhaps 0. */
@@ -22,5 +37,11 @@ size_t device_list(struct device_info *infos, size_t capacity);
 struct device *device_open(size_t index, const char *cache_dir, struct error *error);
 void device_close(struct device *device);
 
+/* Another in-order queue with profiling, for the caller to release. */
+cl_command_queue device_new_queue(const struct device *device, struct error *error);
+
 /* True for CL_SUCCESS; otherwise an error that names `what` and the status. */
 bool opencl_check(cl_int status, const char *what, struct error *error);
+
+/* The device's time from the start of one complete command to the end of another, or 0. */
+double opencl_seconds(cl_event first, cl_event last);

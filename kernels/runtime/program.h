@@ -10,7 +10,7 @@
 struct recipe {
     const char *sources[PROGRAM_SOURCES]; /* embedded .cl files, joined in order; the rest NULL */
     char options[PROGRAM_OPTION_BYTES];
-    /* Optional: turns the driver's binary into a malloc'd one to load instead, or returns NULL. */
+    /* Optional: turns the driver's binary into a malloc'd one to load instead. NULL fails. */
     char *(*rewrite)(const char *binary, size_t size, size_t *new_size);
 };
 
@@ -28,3 +28,14 @@ cl_kernel program_kernel(struct program *program, const char *name, struct error
 
 /* Bars a program that failed its self-test: program_get reports `reason` from now on. */
 void program_reject(struct program *program, const struct error *reason);
+
+/*
+ * Whether this is the kernel's first launch in this shape. Drivers finish compiling then, and PoCL
+ * does so again for each work-group size and for grids of 65535 or more.
+ */
+bool programs_note_launch(struct programs *programs, cl_kernel kernel, const size_t global[3],
+                          const size_t local[3]);
+
+/* A device's programs. Binaries are kept in `cache_dir` unless it is NULL. */
+struct programs *programs_open(const char *cache_dir, struct error *error);
+void programs_close(struct programs *programs);

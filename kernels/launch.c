@@ -1,0 +1,111 @@
+#include "kernels/launch.h"
+
+#include "kernels/runtime/program.h"
+
+#include <string.h>
+
+/* Only the first and the latest event are kept: the queue runs in order. */
+static void keep_event(struct launch *launch, cl_event event)
+{
+    if (launch->last && launch->last != launch->first)
+        clReleaseEvent(launch->last);
+    if (!launch->first)
+        launch->first = event;
+    launch->last = event;
+}
+
+bool launch_kernel(struct launch *launch, cl_kernel kernel, const struct grid *grid,
+                   const struct argument *arguments, size_t count, struct error *error)
+{
+    size_t global[3] = {0};
+    cl_uint rank = 0;
+    cl_event event;
+
+    for (cl_uint i = 0; i < count; i++) {
+        cl_int status = clSetKernelArg(kernel, i, arguments[i].size, arguments[i].value);
+        if (!opencl_check(status, "setting it", error))
+            return error_context(error, "kernel argument %u", i);
+    }
+    for (; rank < COUNT_OF(global) && grid->groups[rank] > 0; rank++)
+        global[rank] = grid->groups[rank] * grid->local[rank];
+    if (programs_note_launch(launch->device->programs, kernel, global, grid->local))
+        launch->was_cold = true;
+
+    cl_int status = clEnqueueNDRangeKernel(launch->device->compute, kernel, rank, NULL, global,
+                                           grid->local, 0, NULL, &event);
+    if (!opencl_check(status, "launching a kernel", error))
+        return false;
+    keep_event(launch, event);
+    return true;
+}
+
+bool launch_read(struct launch *launch, cl_mem memory, size_t offset, size_t bytes, void *into,
+                 struct error *error)
+{
+    cl_event event;
+    cl_int status = clEnqueueReadBuffer(launch->device->compute, memory, CL_FALSE, offset, bytes,
+                                        into, 0, NULL, &event);
+
+    if (!opencl_check(status, "reading from the device", error))
+        return false;
+    keep_event(launch, event);
+    return true;
+}
+
+void launch_drop_scratch(struct device *device)
+{
+    if (!device->scratch.memory)
+        return;
+    clFinish(device->compute);
+    clReleaseMemObject(device->scratch.memory);
+    device->scratch = (struct scratch){0};
+}
+
+/* At least doubles it, since each change waits for the device. */
+static bool grow_scratch(struct launch *launch, uint64_t bytes, struct error *error)
+{
+    struct device *device = launch->device;
+    uint64_t limit = MIN(launch->scratch_bytes, device->info.max_allocation);
+    uint64_t size = MAX(MAX(bytes, 1), MIN(2 * device->scratch.bytes, limit));
+    cl_int status;
+
+    launch_drop_scratch(device);
+    cl_mem memory = clCreateBuffer(device->context, CL_MEM_READ_WRITE, size, NULL, &status);
+    if (!opencl_check(status, "allocating it", error))
+        return error_context(error, "%s of working memory", text_bytes(size).text);
+    device->scratch = (struct scratch){.memory = memory, .bytes = size};
+    launch->was_cold = true;
+    return true;
+}
+
+struct scratch *launch_scratch(struct launch *launch, uint64_t bytes, struct error *error)
+{
+    struct scratch *scratch = &launch->device->scratch;
+
+    if (bytes > launch->scratch_bytes) {
+        error_format(error, ERROR_OUT_OF_MEMORY, "the task needs %s of working memory, but has %s",
+                     text_bytes(bytes).text, text_bytes(launch->scratch_bytes).text);
+        return NULL;
+    }
+    if ((!scratch->memory || scratch->bytes < bytes) && !grow_scratch(launch, bytes, error))
+        return NULL;
+    if (scratch->job != launch->job)
+        memset(scratch->note, 0, sizeof scratch->note);
+    scratch->job = launch->job;
+    return scratch;
+}
+
+bool launch_finish(struct launch *launch, double *seconds, struct error *error)
+{
+    *seconds = 0;
+    if (!launch->first)
+        return true;
+    bool is_done = opencl_check(clWaitForEvents(1, &launch->last), "running a kernel", error);
+    if (is_done)
+        *seconds = opencl_seconds(launch->first, launch->last);
+    if (launch->last != launch->first)
+        clReleaseEvent(launch->last);
+    clReleaseEvent(launch->first);
+    launch->first = launch->last = NULL;
+    return is_done;
+}
