@@ -1,0 +1,110 @@
+"""Fixtures for the end-to-end tests, which run the programs in $HCD_BUILD (default: build/)."""
+
+import contextlib
+import os
+import signal
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+from harness import Daemon, Sandbox, oclgrind_library
+
+TEST_SECONDS = 240
+FULL_TEST_SECONDS = 1800
+
+
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="also run the long and the large tests")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--full"):
+        for item in items:
+            if item.get_closest_marker("full"):
+                item.add_marker(pytest.mark.skip(reason="needs --full"))
+
+
+@pytest.fixture(autouse=True)
+def time_limit(request):
+    seconds = FULL_TEST_SECONDS if request.node.get_closest_marker("full") else TEST_SECONDS
+    signal.signal(signal.SIGALRM, lambda *_: pytest.fail(f"still running after {seconds} s"))
+    signal.alarm(seconds)
+    yield
+    signal.alarm(0)
+
+
+@pytest.fixture(scope="session")
+def program_cache(tmp_path_factory):
+    """One folder of built programs for the whole run, or $HCD_TEST_CACHE to outlast it."""
+    if "HCD_TEST_CACHE" in os.environ:
+        return Path(os.environ["HCD_TEST_CACHE"]).resolve()
+    base = tmp_path_factory.getbasetemp()
+    return (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "programs"
+
+
+@contextlib.contextmanager
+def daemon_starter(cache):
+    with contextlib.ExitStack() as stack:
+
+        def start(*flags, started=True, **options):
+            if options.get("oclgrind") and not oclgrind_library():
+                pytest.skip("Oclgrind is not installed")
+            daemon = Daemon(*flags, **{"cache": cache, **options})
+            stack.callback(daemon.close)
+            return daemon.start() if started else daemon
+
+        yield start
+
+
+@pytest.fixture
+def start_daemon(program_cache):
+    """Starts daemons for this test, with Daemon's arguments. `cache=None` gives a cold cache."""
+    with daemon_starter(program_cache) as start:
+        yield start
+
+
+@pytest.fixture(scope="module")
+def start_module_daemon(program_cache):
+    """The same, for daemons that last until the module's end."""
+    with daemon_starter(program_cache) as start:
+        yield start
+
+
+@pytest.fixture(scope="module")
+def module_daemon(start_module_daemon):
+    return start_module_daemon()
+
+
+@pytest.fixture
+def daemon(module_daemon):
+    """A default daemon that the module's tests share. To stop or harm one, use start_daemon."""
+    yield module_daemon
+    module_daemon.check()
+
+
+@pytest.fixture
+def client(daemon):
+    with daemon.connect() as connection:
+        yield connection
+
+
+@pytest.fixture
+def sandbox():
+    """For running commands with no daemon."""
+    with contextlib.closing(Sandbox()) as box:
+        yield box
+
+
+@pytest.fixture
+def rng(request):
+    """Seeded by the test's name."""
+    return np.random.default_rng(zlib.crc32(request.node.name.encode()))
+
+
+@pytest.fixture(scope="session")
+def test_data():
+    """The folder of public data files that $HCD_TEST_DATA names."""
+    if not os.environ.get("HCD_TEST_DATA"):
+        pytest.skip("HCD_TEST_DATA is not set")
+    return Path(os.environ["HCD_TEST_DATA"]).resolve()

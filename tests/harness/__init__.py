@@ -1,0 +1,23 @@
+"""What end-to-end tests and benchmarks share: a client, shared arrays and private daemons."""
+
+from .arrays import Ref, Shared, View, random_array
+from .daemon import Daemon, eventually
+from .machine import BUILD, ROOT, Sandbox, oclgrind_library
+from .rpc import Client, RpcError, job, refused
+
+__all__ = [
+    "BUILD",
+    "ROOT",
+    "Client",
+    "Daemon",
+    "Ref",
+    "RpcError",
+    "Sandbox",
+    "Shared",
+    "View",
+    "eventually",
+    "job",
+    "oclgrind_library",
+    "random_array",
+    "refused",
+]

@@ -1,0 +1,114 @@
+"""The protocol's three kinds of array (inline, memfd and ref), seen as NumPy arrays."""
+
+from __future__ import annotations
+
+import fcntl
+import math
+import mmap
+import os
+import weakref
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Array = NDArray[Any]
+Order = Literal["C", "F"]
+
+
+def random_array(rng: np.random.Generator, shape: Sequence[int], dtype: DTypeLike) -> Array:
+    """Floating values are uniform in [-1, 1); other types take all of their values."""
+    dtype = np.dtype(dtype)
+    if dtype.kind == "c":
+        return (rng.uniform(-1, 1, shape) + 1j * rng.uniform(-1, 1, shape)).astype(dtype)
+    if dtype.kind == "f":
+        return np.asarray(rng.uniform(-1, 1, shape), dtype)
+    if dtype.kind == "b":
+        return rng.random(shape) < 0.5
+    return rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True)
+
+
+def to_inline(array: Array) -> dict[str, Any]:
+    order: Order = "F" if np.isfortran(array) else "C"
+    return {
+        "dtype": array.dtype.name,
+        "shape": list(array.shape),
+        "order": order,
+        "data": array.tobytes(order),
+    }
+
+
+def from_inline(document: dict[str, Any]) -> Array:
+    flat = np.frombuffer(document["data"], document["dtype"])
+    return flat.reshape(document["shape"], order=document["order"])
+
+
+class Shared:
+    """A sealed memfd, mapped as `array`. In a request it is an `fd` array.
+
+    It starts as zeros, and takes memory only where it is touched.
+    """
+
+    def __init__(
+        self, shape: Sequence[int], dtype: DTypeLike, order: Order = "C", fd: int | None = None
+    ) -> None:
+        """With `fd`, takes over and maps a memfd that exists."""
+        size = max(math.prod(shape) * np.dtype(dtype).itemsize, 1)
+        if fd is None:
+            fd = os.memfd_create("hcd-test", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+            os.ftruncate(fd, size)
+            fcntl.fcntl(fd, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW)
+        weakref.finalize(self, os.close, fd)
+        self.fd = fd
+        self.order = order
+        self.array: Array = np.ndarray(shape, dtype, mmap.mmap(fd, size), order=order)
+
+    @classmethod
+    def of(cls, values: Array) -> Shared:
+        shared = cls(values.shape, values.dtype, "F" if np.isfortran(values) else "C")
+        shared.array[...] = values
+        return shared
+
+    def document(self) -> dict[str, Any]:
+        shape = list(self.array.shape)
+        return {"fd": True, "dtype": self.array.dtype.name, "shape": shape, "order": self.order}
+
+    def view(self, offset: int, shape: Sequence[int], strides: Sequence[int]) -> View:
+        return View(self, offset, tuple(shape), tuple(strides))
+
+
+@dataclass(frozen=True)
+class Ref:
+    """An array in the daemon, by id or name. In a request it is a `ref` array."""
+
+    id: int | str
+
+    def document(self) -> dict[str, Any]:
+        return {"ref": self.id}
+
+    def view(self, offset: int, shape: Sequence[int], strides: Sequence[int]) -> View:
+        return View(self, offset, tuple(shape), tuple(strides))
+
+
+@dataclass(frozen=True)
+class View:
+    """A strided part of an array, counted in elements."""
+
+    base: Shared | Ref
+    offset: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+    def document(self) -> dict[str, Any]:
+        document = self.base.document()
+        document.pop("order", None)
+        return document | {"offset": self.offset, "shape": self.shape, "strides": self.strides}
+
+    def within(self, memory: Array) -> Array:
+        """The same part of a contiguous array that stands for the base."""
+        if 0 in self.shape:
+            return np.empty(self.shape, memory.dtype)
+        strides = [stride * memory.itemsize for stride in self.strides]
+        return np.ndarray(self.shape, memory.dtype, memory, self.offset * memory.itemsize, strides)
