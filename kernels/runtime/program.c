@@ -10,6 +10,7 @@
 #include <uthash.h>
 
 #define WIDE_GRID 65535
+#define KERNEL_NAME_BYTES 64
 
 struct programs {
     pthread_mutex_t lock;
@@ -260,6 +261,20 @@ cl_kernel program_kernel(struct program *program, const char *name, struct error
     if (!handle && add_kernel(program, name, error))
         handle = find_kernel(program, name);
     return handle;
+}
+
+cl_kernel kernel_clone(cl_kernel kernel, struct error *error)
+{
+    char name[KERNEL_NAME_BYTES];
+    cl_program program;
+    cl_kernel clone = NULL;
+    cl_int status = clGetKernelInfo(kernel, CL_KERNEL_FUNCTION_NAME, sizeof name, name, NULL);
+
+    if (status == CL_SUCCESS)
+        status = clGetKernelInfo(kernel, CL_KERNEL_PROGRAM, sizeof(cl_program), &program, NULL);
+    if (status == CL_SUCCESS)
+        clone = clCreateKernel(program, name, &status);
+    return opencl_check(status, "cloning a kernel", error) ? clone : NULL;
 }
 
 void program_reject(struct program *program, const struct error *reason)

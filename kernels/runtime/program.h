@@ -3,7 +3,7 @@
 
 #include "kernels/runtime/device.h"
 
-#define PROGRAM_SOURCES 4
+#define PROGRAM_SOURCES 6
 #define PROGRAM_OPTION_BYTES 256
 
 /* Two recipes with the same source pointers and options are the same program. */
@@ -25,6 +25,9 @@ struct program *program_get(struct device *device, const struct recipe *recipe,
  * launcher's `prepare` until that first returns, and to the launching thread from then on.
  */
 cl_kernel program_kernel(struct program *program, const char *name, struct error *error);
+
+/* Another object for the same kernel, with arguments of its own, for the caller to release. */
+cl_kernel kernel_clone(cl_kernel kernel, struct error *error);
 
 /* Bars a program that failed its self-test: program_get reports `reason` from now on. */
 void program_reject(struct program *program, const struct error *reason);
