@@ -68,7 +68,7 @@ enum store_sequence { STORE_JOB_IDS, STORE_ARRAY_IDS, STORE_SEQUENCE_COUNT };
  * The next id, from 1, at once; also for jobs and arrays that are not stored. No restart repeats
  * it. Fails only if the disk has taken no write for the last half million ids.
  */
-bool store_take_id(struct store *store, enum store_sequence sequence, uint64_t *id,
+bool store_take_id(struct store *store, enum store_sequence which, uint64_t *id,
                    struct error *error);
 
 /* Jobs */
@@ -119,7 +119,7 @@ struct store_job {
 /*
  * `id` is the job's own, or that of the first job with the same key and digest, in which case
  * nothing was stored. The same key with another digest is ERROR_KEY_CONFLICT. A store at its cap,
- * like a full disk, is ERROR_STORE_FAILED.
+ * like a full disk, is ERROR_STORE_FAILED. Submit the jobs of one owner in the order of their ids.
  */
 typedef void store_submitted(void *context, uint64_t id, const struct error *error);
 
@@ -156,7 +156,8 @@ struct store_outcome {
 
 /*
  * Finishes a queued job and replaces the arrays in one transaction. ERROR_NOT_FOUND if no such job
- * is queued. The cap does not apply. If the disk is full, the job stays queued in the store.
+ * is queued. The cap does not apply. If the disk is full, the job stays queued in the store
+ * and runs again after a restart: let no job build on an array that it wrote until this succeeds.
  */
 bool store_job_finish(struct store *store, struct store_outcome *outcome, store_done *done,
                       void *context, struct error *error);

@@ -1,0 +1,29 @@
+/*
+ * Blobs: from a caller's content to a row, and away again when no input, output or array names it.
+ *
+ * blobs_attach is for the loop; the rest are for a request's `run`.
+ */
+#pragma once
+
+#include "daemon/store/request.h"
+
+enum cap { WITHIN_CAP, BEYOND_CAP };
+
+/* Makes the content a part of the request and gives it a blob id. NULL for no content. */
+struct part *blobs_attach(struct request *request, struct store_content *content, enum cap cap);
+
+/* Fails, before anything is written, if a part's file failed or the cap leaves no room. */
+bool blobs_admit(struct request *request, struct database *database, enum cap cap,
+                 struct error *error);
+
+/* Gives the blob its row unless it has one, and gives what is to name it. `part` may be NULL. */
+bool blobs_record(struct database *database, struct part *part, struct store_content *content,
+                  struct error *error);
+
+/* Deletes the blob unless something still names it. Comes after all recording. 0 is no blob. */
+bool blobs_collect(struct request *request, struct database *database, uint64_t blob,
+                   struct error *error);
+
+/* Runs a DELETE ... RETURNING blob, and collects those blobs. */
+bool blobs_release(struct request *request, struct database *database, const struct query *query,
+                   struct error *error);

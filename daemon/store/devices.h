@@ -1,0 +1,11 @@
+/* What is remembered of devices: their timings, and which are drained. */
+#pragma once
+
+#include "daemon/store/database.h"
+
+bool devices_replay_drained(struct database *database, const struct store_replay *replay,
+                            struct error *error);
+
+/* Leaves out damaged histories, which will be measured again. */
+bool devices_replay_timings(struct database *database, const struct store_replay *replay,
+                            struct error *error);

@@ -1,0 +1,80 @@
+/*
+ * A request: one unit of work for the store, which begins and ends on the loop.
+ *
+ *   request_new -> request_send -> its lane, while large contents are written -> the committer,
+ *   which calls `run` -> request_complete, which calls `reply`
+ *
+ * It belongs to one thread at a time. Each kind embeds it as its first member.
+ */
+#pragma once
+
+#include "daemon/store/database.h"
+#include "proto/list.h"
+
+#define REQUEST_PARTS (2 * LIMIT_OPERANDS) /* a finish's outputs and arrays */
+
+/* One owner's requests keep their order if they have one of these in common. */
+enum ordering {
+    AMONG_SUBMISSIONS = 1,
+    AMONG_FINISHES = 2,
+    AMONG_ALL = AMONG_SUBMISSIONS | AMONG_FINISHES,
+};
+
+/* A content that a request brings or names. */
+struct part {
+    struct store_content content; /* `data` only if it is small, and then a copy */
+    struct spool_file *file;      /* if it is large; pinned */
+    bool is_recorded;             /* `run` has made sure of its row */
+};
+
+struct dropped_blob {
+    struct dropped_blob *next;
+    uint64_t id;
+};
+
+struct request;
+
+/* Within a transaction. It is called again if that is rolled back, so it must start afresh. */
+typedef bool request_run(struct request *request, struct database *database, struct error *error);
+typedef void request_reply(struct request *request, const struct error *error);
+
+struct request {
+    struct list link;
+    struct store *store;
+    request_run *run;
+    request_reply *reply; /* by default, calls `done` */
+    store_done *done;
+    void *context;
+
+    uid_t owner;
+    unsigned ordering;
+    uint64_t job; /* that it submits or finishes */
+
+    struct part parts[REQUEST_PARTS];
+    int part_count;
+    struct dropped_blob *dropped; /* the blobs whose rows `run` deleted */
+
+    struct allocation *allocations;
+    size_t bytes; /* in them: roughly what it adds to the database */
+    bool lacks_memory;
+
+    bool failed;
+    struct error error;
+};
+
+/* `size` is that of the embedding structure, which is zeroed. */
+void *request_new(struct store *store, size_t size, request_run *run, store_done *done,
+                  void *context, struct error *error);
+
+/*
+ * Memory that goes with the request. A failure gives NULL and sets `lacks_memory`, which fails the
+ * request when it is sent or has run. Copying a null pointer gives one.
+ */
+void *request_allocate(struct request *request, size_t size);
+void *request_copy(struct request *request, const void *data, size_t size);
+const char *request_copy_text(struct request *request, const char *text);
+
+/* Frees the request if it fails. */
+bool request_send(struct request *request, struct error *error);
+
+void request_complete(struct request *request);
