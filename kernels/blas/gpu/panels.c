@@ -1,0 +1,235 @@
+/*
+ * The scratch memory holds, in this order: a peak for each sliver of the a tile, the word that
+ * reports a fallback, the same peaks for b, and the two panels. So whichever tiles are packed anew,
+ * the words to clear are contiguous.
+ */
+#include "kernels/blas/gpu/panels.h"
+
+#include <string.h>
+
+#define WORD_BYTES ((int64_t)sizeof(cl_uint))
+#define PANEL_ALIGNMENT 1024
+
+/* As in sliver.cl. */
+struct panel {
+    cl_ulong pieces, peaks;
+};
+
+/* One operand of the task, and its place in the scratch memory. */
+struct factor {
+    cl_mem memory;
+    struct matrix matrix;
+    int64_t slivers, panel_slivers;
+    int64_t sliver_bytes;
+    struct panel panel;
+    bool is_packed; /* its panel holds all of it */
+};
+
+struct plan {
+    struct factor factors[SIDE_COUNT];
+    int64_t steps; /* pieces in a sliver */
+    cl_ulong fell_back;
+    uint64_t bytes;
+    cl_mem scratch;
+};
+
+/* The scratch memory's note has one for each side: the tile that was left packed there. */
+struct record {
+    int64_t first_row, rows;
+    int64_t first_k, depth;
+    struct panel panel;
+};
+_Static_assert(SIDE_COUNT * sizeof(struct record) <= SCRATCH_NOTE_BYTES, "the note must fit");
+
+void packing_append(const struct packing *packing, struct recipe *recipe)
+{
+    text_append(recipe->options, sizeof recipe->options,
+                " -DSLIVER=%d -DCREW=%d -DPIECE_DEPTH=%d -DA_PIECE_BYTES=%d -DB_PIECE_BYTES=%d",
+                SLIVER, CREW, packing->piece_depth, packing->piece_bytes[SIDE_A],
+                packing->piece_bytes[SIDE_B]);
+}
+
+static int64_t panel_bytes(const struct factor *factor)
+{
+    return factor->panel_slivers * factor->sliver_bytes;
+}
+
+static bool is_whole(const struct factor *factor)
+{
+    return factor->panel_slivers == factor->slivers;
+}
+
+static void lay_out(struct plan *plan)
+{
+    struct factor *a = &plan->factors[SIDE_A], *b = &plan->factors[SIDE_B];
+
+    a->panel.peaks = 0;
+    plan->fell_back = a->slivers * WORD_BYTES;
+    b->panel.peaks = plan->fell_back + WORD_BYTES;
+    a->panel.pieces = ROUND_UP(b->panel.peaks + b->slivers * WORD_BYTES, PANEL_ALIGNMENT);
+    b->panel.pieces = a->panel.pieces + panel_bytes(a);
+    plan->bytes = b->panel.pieces + panel_bytes(b);
+}
+
+/* Halves the larger panel until both fit. */
+static bool make_plan(struct plan *plan, const struct launch *launch, const struct packing *packing,
+                      const struct product *product)
+{
+    const struct device_info *info = &launch->device->info;
+    struct factor *a = &plan->factors[SIDE_A], *b = &plan->factors[SIDE_B];
+
+    *plan = (struct plan){
+        .factors = {{.memory = product->a_memory, .matrix = product->a},
+                    {.memory = product->b_memory, .matrix = product->b}},
+        .steps = CEIL_DIV(product->a.columns, packing->piece_depth),
+    };
+    for (int side = 0; side < SIDE_COUNT; side++) {
+        struct factor *factor = &plan->factors[side];
+
+        factor->slivers = factor->panel_slivers = CEIL_DIV(factor->matrix.rows, SLIVER);
+        factor->sliver_bytes = plan->steps * packing->piece_bytes[side];
+    }
+    for (lay_out(plan); plan->bytes > MIN(launch->scratch_bytes, info->max_allocation);
+         lay_out(plan)) {
+        struct factor *larger = a->panel_slivers > b->panel_slivers ? a : b;
+
+        larger->panel_slivers = CEIL_DIV(larger->panel_slivers, 2);
+        if (a->panel_slivers * b->panel_slivers < MAX(info->compute_units / 3, 2))
+            return false;
+    }
+    return true;
+}
+
+bool panels_fit(const struct launch *launch, const struct packing *packing,
+                const struct product *product)
+{
+    struct plan plan;
+
+    return make_plan(&plan, launch, packing, product);
+}
+
+/* All zeros, like a blank note, unless the panel holds the whole tile. */
+static struct record record_of(const struct launch *launch, const struct plan *plan, enum side side)
+{
+    const struct factor *factor = &plan->factors[side];
+
+    if (!is_whole(factor))
+        return (struct record){0};
+    return (struct record){
+        .first_row = launch->origin[side == SIDE_A ? GEMM_M : GEMM_N],
+        .rows = factor->matrix.rows,
+        .first_k = launch->origin[GEMM_K],
+        .depth = factor->matrix.columns,
+        .panel = factor->panel,
+    };
+}
+
+static bool enqueue_groups(struct launch *launch, cl_kernel kernel, int64_t groups,
+                           const struct argument *arguments, size_t count, struct error *error)
+{
+    struct grid grid = {.groups = {groups}, .local = {CREW}};
+
+    return launch_kernel(launch, kernel, &grid, arguments, count, error);
+}
+
+/* Clears the report of a fallback, and the peaks of each tile that is yet to be packed. */
+static bool enqueue_clear(struct launch *launch, cl_kernel clear, const struct plan *plan,
+                          struct error *error)
+{
+    const struct factor *a = &plan->factors[SIDE_A], *b = &plan->factors[SIDE_B];
+    cl_ulong first = a->is_packed ? plan->fell_back : a->panel.peaks;
+    cl_ulong count = (a->is_packed ? 0 : a->slivers) + 1 + (b->is_packed ? 0 : b->slivers);
+    struct argument arguments[] = {ARG(plan->scratch), ARG(first), ARG(count)};
+
+    return enqueue_groups(launch, clear, CEIL_DIV((int64_t)count, CREW), arguments,
+                          COUNT_OF(arguments), error);
+}
+
+/* The part of the factor that fills its panel, from that sliver on. */
+static struct factor factor_part(struct factor factor, int64_t sliver)
+{
+    int64_t rows = MIN(factor.panel_slivers * SLIVER, factor.matrix.rows - sliver * SLIVER);
+
+    factor.matrix = matrix_part(factor.matrix, sliver * SLIVER, 0, rows, factor.matrix.columns);
+    factor.slivers = CEIL_DIV(rows, SLIVER);
+    factor.panel.peaks += sliver * WORD_BYTES;
+    return factor;
+}
+
+static bool enqueue_pack(struct launch *launch, const struct micro_kernel *kernel,
+                         struct plan *plan, enum side side, int64_t sliver, struct error *error)
+{
+    struct factor *factor = &plan->factors[side];
+    struct factor part = factor_part(*factor, sliver);
+    struct argument arguments[] = {ARG(part.memory), ARG(part.matrix), ARG(plan->scratch),
+                                   ARG(part.panel)};
+
+    if (factor->is_packed)
+        return true;
+    factor->is_packed = is_whole(factor);
+    return enqueue_groups(launch, kernel->pack[side], part.slivers * plan->steps, arguments,
+                          COUNT_OF(arguments), error);
+}
+
+static bool enqueue_multiply(struct launch *launch, cl_kernel multiply, const struct plan *plan,
+                             struct product product, int64_t a_sliver, int64_t b_sliver,
+                             struct error *error)
+{
+    struct factor a = factor_part(plan->factors[SIDE_A], a_sliver);
+    struct factor b = factor_part(plan->factors[SIDE_B], b_sliver);
+    struct argument arguments[] = {PRODUCT_ARGS(product), ARG(plan->scratch), ARG(a.panel),
+                                   ARG(b.panel), ARG(plan->fell_back)};
+
+    product.a = a.matrix;
+    product.b = b.matrix;
+    product.c =
+        matrix_part(product.c, a_sliver * SLIVER, b_sliver * SLIVER, a.matrix.rows, b.matrix.rows);
+    return enqueue_groups(launch, multiply, a.slivers * b.slivers, arguments, COUNT_OF(arguments),
+                          error);
+}
+
+static bool enqueue_panels(struct launch *launch, const struct micro_kernel *kernel,
+                           struct plan *plan, const struct product *product, struct error *error)
+{
+    const struct factor *a = &plan->factors[SIDE_A], *b = &plan->factors[SIDE_B];
+
+    for (int64_t j = 0; j < b->slivers; j += b->panel_slivers) {
+        if (!enqueue_pack(launch, kernel, plan, SIDE_B, j, error))
+            return false;
+        for (int64_t i = 0; i < a->slivers; i += a->panel_slivers)
+            if (!enqueue_pack(launch, kernel, plan, SIDE_A, i, error) ||
+                !enqueue_multiply(launch, kernel->multiply, plan, *product, i, j, error))
+                return false;
+    }
+    return true;
+}
+
+bool panels_enqueue(struct launch *launch, const struct micro_kernel *kernel,
+                    const struct product *product, struct error *error)
+{
+    struct record before[SIDE_COUNT], after[SIDE_COUNT];
+    bool has_peaks = kernel->packing->has_peaks;
+    struct plan plan;
+
+    make_plan(&plan, launch, kernel->packing, product);
+    struct scratch *scratch = launch_scratch(launch, plan.bytes, error);
+    if (!scratch)
+        return false;
+    plan.scratch = scratch->memory;
+
+    memcpy(before, scratch->note, sizeof before);
+    for (int side = 0; side < SIDE_COUNT; side++) {
+        after[side] = record_of(launch, &plan, side);
+        plan.factors[side].is_packed =
+            after[side].rows > 0 && memcmp(&before[side], &after[side], sizeof *after) == 0;
+    }
+    memset(scratch->note, 0, sizeof before); /* nothing is known if this fails halfway */
+    if (has_peaks && !enqueue_clear(launch, kernel->clear, &plan, error))
+        return false;
+    if (!enqueue_panels(launch, kernel, &plan, product, error))
+        return false;
+    memcpy(scratch->note, after, sizeof after);
+
+    return !has_peaks || launch_read(launch, plan.scratch, plan.fell_back, sizeof launch->fell_back,
+                                     &launch->fell_back, error);
+}

@@ -1,0 +1,96 @@
+#include "kernels/blas/gpu/tensor.h"
+
+#include "kernels/blas/gpu/portable.h"
+#include "kernels/blas/gpu/ptx.h"
+#include "kernels/blas/gpu/self_test.h"
+
+#define HOPPER 90
+#define AUTO (1U << PRECISION_AUTO)
+#define FAST (1U << PRECISION_FAST)
+
+extern const char block_cl[], sliver_cl[], ring_cl[], plain_cl[], gemm_tf32_cl[], gemm_fp64_cl[];
+
+/* Every recipe begins with element.cl, block.cl, sliver.cl and ring.cl. */
+#define SHARED_SOURCES 4
+
+static void complete_tf32(const struct tensor_path *path, struct recipe *recipe)
+{
+    /* The fallback takes over a micro-kernel's block: CREW work-items on SLIVER by SLIVER. */
+    static const struct plain_shape fallback = {16, 16, 8, 8, 8};
+
+    recipe->sources[SHARED_SOURCES] = plain_cl;
+    recipe->sources[SHARED_SOURCES + 1] = gemm_tf32_cl;
+    recipe->rewrite = ptx_retarget;
+    plain_shape_append(&fallback, recipe);
+    text_append(recipe->options, sizeof recipe->options, " -DSPLIT=%d", path->precisions != FAST);
+}
+
+static void complete_fp64(const struct tensor_path *path, struct recipe *recipe)
+{
+    (void)path;
+    recipe->sources[SHARED_SOURCES] = gemm_fp64_cl;
+}
+
+static const struct tensor_path paths[] = {
+    {"tf32x3", DTYPE_FLOAT32, AUTO, HOPPER, {32, {16 * KIB, 32 * KIB}, true}, complete_tf32},
+    {"tf32", DTYPE_FLOAT32, FAST, HOPPER, {32, {16 * KIB, 16 * KIB}, true}, complete_tf32},
+    {"fp64-mma",
+     DTYPE_FLOAT64,
+     AUTO | FAST,
+     HOPPER,
+     {16, {16 * KIB, 16 * KIB}, false},
+     complete_fp64},
+};
+
+const struct tensor_path *tensor_path_find(const struct device *device, const struct call *call)
+{
+    for (const struct tensor_path *path = paths; path < paths + COUNT_OF(paths); path++)
+        if (path->nvidia_capability == device->nvidia_capability && path->dtype == call->dtype &&
+            path->precisions & 1U << call->params.precision)
+            return path;
+    return NULL;
+}
+
+static struct program *get_program(const struct tensor_path *path, struct device *device,
+                                   struct error *error)
+{
+    struct recipe recipe = element_recipe(path->dtype, block_cl);
+
+    recipe.sources[2] = sliver_cl;
+    recipe.sources[3] = ring_cl;
+    packing_append(&path->packing, &recipe);
+    path->complete_recipe(path, &recipe);
+    return program_get(device, &recipe, error);
+}
+
+static bool get_kernels(const struct tensor_path *path, struct program *program,
+                        struct micro_kernel *kernel, struct error *error)
+{
+    *kernel = (struct micro_kernel){
+        .packing = &path->packing,
+        .clear = program_kernel(program, "clear", error),
+        .pack = {program_kernel(program, "pack_a", error),
+                 program_kernel(program, "pack_b", error)},
+        .multiply = program_kernel(program, "multiply", error),
+    };
+    return kernel->clear && kernel->pack[SIDE_A] && kernel->pack[SIDE_B] && kernel->multiply;
+}
+
+void tensor_path_prepare(const struct tensor_path *path, struct device *device)
+{
+    struct micro_kernel kernel;
+    struct error error;
+    struct program *program = get_program(path, device, &error);
+
+    if (program && !(get_kernels(path, program, &kernel, &error) &&
+                     self_test(device, &kernel, path->dtype, path->precisions & AUTO, &error)))
+        program_reject(program, &error);
+}
+
+bool tensor_path_get(const struct tensor_path *path, struct device *device,
+                     struct micro_kernel *kernel, struct error *error)
+{
+    struct program *program = get_program(path, device, error);
+
+    return program && get_kernels(path, program, kernel, error);
+}
