@@ -5,6 +5,9 @@
 
 #include <complex.h>
 
+/* Unlike arithmetic with I, this keeps infinities, NaNs and the signs of zeros. */
+long double complex element_complex(long double real, long double imaginary);
+
 /* The element `index` elements past `memory`. Exact for every type. */
 long double complex element_get(enum dtype dtype, const void *memory, int64_t index);
 

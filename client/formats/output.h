@@ -3,7 +3,7 @@
  *
  * A file is written aside and renamed into place, through any symbolic links, and keeps the
  * permissions of the file that it replaces. Pipes, devices and open descriptors (/dev/stdout) are
- * written directly. An output belongs to one thread.
+ * written directly. An open output stays at its address, and belongs to one thread.
  */
 #pragma once
 
@@ -13,11 +13,16 @@
 #include <stdio.h>
 
 struct output {
-    FILE *stream;             /* write here; output_commit reports any failure */
-    const char *path;         /* borrowed, for messages */
+    FILE *stream;     /* write here; output_commit reports any failure */
+    const char *path; /* borrowed, for messages */
+    int fd;
+    int failure;              /* errno of the first write that failed */
     char target[PATH_MAX];    /* where the links lead; empty when writing directly */
     char temporary[PATH_MAX]; /* empty while the file has no name */
 };
+
+/* Whether the path leads to a pipe, a device or an open descriptor. */
+bool output_is_direct(const char *path);
 
 /* Whether output_open is likely to succeed. Creates nothing, and does not wait for a FIFO. */
 bool output_check(const char *path, struct error *error);
