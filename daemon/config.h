@@ -47,9 +47,8 @@ bool config_load(struct config *config, int count, char *const *arguments, struc
 void config_free(struct config *config);
 
 /*
- * Before devices are named: sets the class, and returns whether the device is to be used.
- * `info->id` is the name that the device would have without any configuration, or empty, in which
- * case selectors that are ids do not match it.
+ * Whether the device is to be used. Call it before devices are named, with an empty id, when it
+ * also sets the class; and again with the id, for the sections that select by id.
  */
 bool config_admit_device(struct config *config, struct device_info *info);
 
