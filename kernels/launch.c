@@ -12,6 +12,7 @@ static void keep_event(struct launch *launch, cl_event event)
     if (!launch->first)
         launch->first = event;
     launch->last = event;
+    launch->after.count = 0;
 }
 
 bool launch_kernel(struct launch *launch, cl_kernel kernel, const struct grid *grid,
@@ -31,8 +32,9 @@ bool launch_kernel(struct launch *launch, cl_kernel kernel, const struct grid *g
     if (programs_note_launch(launch->device->programs, kernel, global, grid->local))
         launch->was_cold = true;
 
-    cl_int status = clEnqueueNDRangeKernel(launch->device->compute, kernel, rank, NULL, global,
-                                           grid->local, 0, NULL, &event);
+    cl_int status =
+        clEnqueueNDRangeKernel(launch->device->compute, kernel, rank, NULL, global, grid->local,
+                               launch->after.count, wait_list_events(&launch->after), &event);
     if (!opencl_check(status, "launching a kernel", error))
         return false;
     keep_event(launch, event);
@@ -43,8 +45,9 @@ bool launch_read(struct launch *launch, cl_mem memory, size_t offset, size_t byt
                  struct error *error)
 {
     cl_event event;
-    cl_int status = clEnqueueReadBuffer(launch->device->compute, memory, CL_FALSE, offset, bytes,
-                                        into, 0, NULL, &event);
+    cl_int status =
+        clEnqueueReadBuffer(launch->device->compute, memory, CL_FALSE, offset, bytes, into,
+                            launch->after.count, wait_list_events(&launch->after), &event);
 
     if (!opencl_check(status, "reading from the device", error))
         return false;

@@ -16,6 +16,7 @@ struct launch {
     uint64_t job;                  /* with `origin`, identifies panels that are worth keeping */
     const int64_t *origin;
     uint64_t scratch_bytes; /* a launcher works in smaller panels rather than ask for more */
+    struct wait_list after; /* for the first command, which launch_kernel or launch_read enqueues */
 
     /* Set by the launcher. */
     const char *path;          /* names the arithmetic, or is NULL where there is none */

@@ -64,7 +64,7 @@ bool cache_load(const char *path, struct binary *binary)
     return is_intact;
 }
 
-static void make_parents(char *path)
+void cache_make_parents(char *path)
 {
     for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
@@ -81,7 +81,7 @@ void cache_store(const char *path, const struct binary *binary)
 
     if (snprintf(draft, sizeof draft, "%s.XXXXXX", path) >= (int)sizeof draft)
         return;
-    make_parents(draft);
+    cache_make_parents(draft);
     int fd = mkostemp(draft, O_CLOEXEC);
     if (fd < 0)
         return;

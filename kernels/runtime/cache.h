@@ -21,5 +21,7 @@ bool cache_path(char path[PATH_MAX], const char *folder, const struct device_inf
 
 bool cache_load(const char *path, struct binary *binary);
 
-/* Makes the folders that are missing. */
+/* Makes the folders that lead to `path`, where they are missing. */
+void cache_make_parents(char *path);
+
 void cache_store(const char *path, const struct binary *binary);

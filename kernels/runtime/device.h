@@ -30,6 +30,18 @@ struct device {
     struct scratch scratch;
 };
 
+/* Commands on other queues that a command must follow. */
+struct wait_list {
+    cl_uint count;
+    cl_event events[2];
+};
+
+/* OpenCL refuses an empty list unless it is NULL. */
+static inline const cl_event *wait_list_events(const struct wait_list *list)
+{
+    return list->count > 0 ? list->events : NULL;
+}
+
 /* Describes up to `capacity` devices of all platforms. Returns how many there are, perhaps 0. */
 size_t device_list(struct device_info *infos, size_t capacity);
 

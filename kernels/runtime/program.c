@@ -5,6 +5,7 @@
 #include "proto/list.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <uthash.h>
@@ -18,6 +19,7 @@ struct programs {
     struct list all;
     struct shape *shapes;
     char *cache_dir;
+    atomic_uint built, loaded;
 };
 
 struct program {
@@ -150,11 +152,16 @@ static cl_program build(const struct device *device, const struct recipe *recipe
     if (is_cached && cache_load(path, &binary)) {
         handle = from_binary(device, recipe, &binary, error);
         free(binary.bytes);
-        if (handle)
+        if (handle) {
+            device->programs->loaded++;
             return handle;
+        }
     }
     handle = from_source(device, recipe, error);
-    if (!handle || (!is_cached && !recipe->rewrite))
+    if (!handle)
+        return NULL;
+    device->programs->built++;
+    if (!is_cached && !recipe->rewrite)
         return handle;
 
     binary = extract_binary(handle);
@@ -305,6 +312,12 @@ bool programs_note_launch(struct programs *programs, cl_kernel kernel, const siz
     }
     pthread_mutex_unlock(&programs->lock);
     return is_first;
+}
+
+void programs_count(struct programs *programs, uint64_t *built, uint64_t *loaded)
+{
+    *built = programs->built;
+    *loaded = programs->loaded;
 }
 
 struct programs *programs_open(const char *cache_dir, struct error *error)

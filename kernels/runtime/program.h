@@ -39,6 +39,9 @@ void program_reject(struct program *program, const struct error *reason);
 bool programs_note_launch(struct programs *programs, cl_kernel kernel, const size_t global[3],
                           const size_t local[3]);
 
+/* How many programs were built from source, and how many came from the disk. */
+void programs_count(struct programs *programs, uint64_t *built, uint64_t *loaded);
+
 /* A device's programs. Binaries are kept in `cache_dir` unless it is NULL. */
 struct programs *programs_open(const char *cache_dir, struct error *error);
 void programs_close(struct programs *programs);
