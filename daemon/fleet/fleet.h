@@ -14,6 +14,7 @@ struct fleet;
 
 struct fleet_options {
     const char *cache_dir; /* or NULL */
+    const char *program;   /* NULL for the hcd-worker beside this program */
     void *context;         /* passed to each callback */
 
     /*

@@ -1,0 +1,406 @@
+#include "daemon/fleet/fleet.h"
+
+#include "daemon/fleet/child.h"
+#include "daemon/fleet/discover.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define START_SECONDS 120
+#define FAILING_COUNT 3
+#define BACKOFF_MS 50
+#define LONGEST_BACKOFF_MS 30000
+#define SETTLED_MS 60000 /* a worker that stays up for so long is healthy, with or without work */
+
+/* A device, and its worker of the moment. */
+struct member {
+    struct fleet *fleet;
+    struct link_start start; /* what each worker is asked for */
+    struct device_info info; /* what the last one made of it */
+    char identity[320];
+    struct worker_status status;
+    uv_timer_t timer; /* for what is due while there is no child */
+    bool is_wanted;
+    unsigned failures; /* workers in a row that did no useful work */
+
+    struct child *child;
+    bool is_ready, is_stopping, was_useful;
+    uint64_t ready_ms;
+    bool *shared; /* by segment */
+    size_t shared_capacity;
+};
+
+struct fleet {
+    uv_loop_t *loop;
+    struct fleet_options options;
+    char program[PATH_MAX], cache_dir[PATH_MAX];
+    bool is_closing;
+    int count, closed_count;
+    struct member members[LIMIT_DEVICES];
+};
+
+static int index_of(const struct member *member)
+{
+    return (int)(member - member->fleet->members);
+}
+
+/* A worker's life */
+
+static void on_timer(uv_timer_t *timer);
+
+static void on_member_closed(uv_handle_t *timer)
+{
+    struct fleet *fleet = ((struct member *)timer->data)->fleet;
+
+    if (++fleet->closed_count == fleet->count)
+        free(fleet);
+}
+
+static uint64_t backoff_ms(unsigned failures)
+{
+    return failures == 0 ? 0 : MIN((uint64_t)BACKOFF_MS << MIN(failures, 16), LONGEST_BACKOFF_MS);
+}
+
+static void report_down(struct member *member, const struct error *reason)
+{
+    const struct fleet_options *options = &member->fleet->options;
+
+    if (reason) {
+        member->failures = member->was_useful ? 0 : member->failures + 1;
+        member->status.restarts++;
+        memcpy(member->status.last_failure, reason->message, sizeof reason->message);
+    }
+    member->was_useful = false;
+    if (member->is_wanted)
+        uv_timer_start(&member->timer, on_timer, backoff_ms(member->failures), 0);
+    options->on_down(options->context, index_of(member), reason,
+                     reason && member->failures >= FAILING_COUNT);
+}
+
+static void on_worker_exit(void *context, const struct error *failure)
+{
+    static const struct error vanished = {ERROR_DEVICE_FAILED, "the worker exited unasked"};
+    struct member *member = context;
+    struct worker_status *status = &member->status;
+    const struct error *reason = member->is_stopping ? NULL : failure ? failure : &vanished;
+
+    if (member->is_ready && uv_now(member->fleet->loop) - member->ready_ms >= SETTLED_MS)
+        member->was_useful = true;
+    member->child = NULL;
+    member->is_ready = member->is_stopping = false;
+    free(member->shared);
+    member->shared = NULL;
+    member->shared_capacity = 0;
+    status->pid = 0;
+    status->pool_bytes = status->pinned_bytes = 0;
+    memset(status->bytes, 0, sizeof status->bytes);
+
+    if (member->fleet->is_closing)
+        uv_close((uv_handle_t *)&member->timer, on_member_closed);
+    else
+        report_down(member, reason);
+}
+
+/* A worker settles the mode and may lower the sizes. The rest stays as it was configured. */
+static void take_ready(struct member *member, const struct device_info *info)
+{
+    const struct fleet_options *options = &member->fleet->options;
+
+    if (member->is_stopping)
+        return;
+    member->info.memory_mode = info->memory_mode;
+    member->info.memory_bytes = MIN(info->memory_bytes, member->start.info.memory_bytes);
+    member->info.max_allocation = MIN(info->max_allocation, member->start.info.max_allocation);
+    member->is_ready = true;
+    member->ready_ms = uv_now(member->fleet->loop);
+    child_set_deadline(member->child, 0);
+    options->on_up(options->context, index_of(member), &member->info);
+}
+
+static void take_usage(struct worker_status *status, const struct link_usage *usage)
+{
+    memcpy(status->bytes, usage->bytes, sizeof status->bytes);
+    status->pool_bytes = usage->pool_bytes;
+    status->pinned_bytes = usage->pinned_bytes;
+    status->programs_built = usage->programs_built;
+    status->programs_loaded = usage->programs_loaded;
+}
+
+static bool on_message(void *context, const struct link_message *received, struct error *error)
+{
+    struct member *member = context;
+    const struct fleet_options *options = &member->fleet->options;
+    const union link_body *body = &received->body;
+
+    if (member->fleet->is_closing)
+        return true;
+    if (!member->is_ready && received->kind == LINK_READY) {
+        take_ready(member, &body->info);
+    } else if (member->is_ready && received->kind == LINK_REPORT) {
+        member->was_useful |= body->report.outcome == ORDER_DONE;
+        options->on_report(options->context, index_of(member), &body->report);
+    } else if (member->is_ready && received->kind == LINK_PREPARED) {
+        const struct error *failure = &body->prepared.failure;
+        options->on_prepared(options->context, index_of(member), body->prepared.kind,
+                             failure->code != ERROR_NONE ? failure : NULL);
+    } else if (received->kind == LINK_USAGE) {
+        take_usage(&member->status, &body->usage);
+    } else {
+        return error_set(error, ERROR_DEVICE_FAILED, "the worker sent message %d out of turn",
+                         received->kind);
+    }
+    return true;
+}
+
+static void on_timer(uv_timer_t *timer)
+{
+    struct member *member = timer->data;
+    struct fleet *fleet = member->fleet;
+    struct child_options options = {fleet->program, "--serve",  fleet->options.cache_dir,
+                                    member,         on_message, on_worker_exit};
+    struct error error;
+
+    if (!member->is_wanted) {
+        report_down(member, NULL);
+        return;
+    }
+    member->child = child_spawn(fleet->loop, &options, &error);
+    if (!member->child) {
+        report_down(member, &error);
+        return;
+    }
+    member->status.pid = child_pid(member->child);
+    member->status.programs_built = member->status.programs_loaded = 0;
+    child_set_deadline(member->child, START_SECONDS);
+    link_send(child_channel(member->child), LINK_START, &member->start);
+}
+
+static void stop_child(struct member *member)
+{
+    member->is_stopping = true;
+    child_stop(member->child);
+}
+
+void fleet_stop_worker(struct fleet *fleet, int device)
+{
+    struct member *member = &fleet->members[device];
+
+    if (!member->is_wanted)
+        return;
+    member->is_wanted = false;
+    if (member->child)
+        stop_child(member);
+    else
+        uv_timer_start(&member->timer, on_timer, 0, 0);
+}
+
+void fleet_start_worker(struct fleet *fleet, int device)
+{
+    struct member *member = &fleet->members[device];
+
+    member->is_wanted = true;
+    member->failures = 0;
+    if (!member->child)
+        uv_timer_start(&member->timer, on_timer, 0, 0);
+}
+
+/* Opening and closing */
+
+static bool find_paths(struct fleet *fleet, struct error *error)
+{
+    const struct fleet_options *options = &fleet->options;
+    size_t size = sizeof fleet->program - sizeof "hcd-worker";
+
+    if (options->cache_dir) {
+        if (snprintf(fleet->cache_dir, PATH_MAX, "%s", options->cache_dir) >= PATH_MAX)
+            return error_set(error, ERROR_BAD_ARGUMENT, "the cache folder's path is too long");
+        fleet->options.cache_dir = fleet->cache_dir;
+    }
+    if (options->program) {
+        text_append(fleet->program, sizeof fleet->program, "%s", options->program);
+        return true;
+    }
+    int status = uv_exepath(fleet->program, &size);
+    if (status < 0)
+        return error_set(error, ERROR_SYSTEM, "finding this program: %s", uv_strerror(status));
+    memcpy(strrchr(fleet->program, '/'), "/hcd-worker", sizeof "/hcd-worker");
+    return true;
+}
+
+/* A device that is left out keeps its number, so that the others keep their names. */
+static void enlist(struct fleet *fleet, const struct link_start *found, int numbers[CLASS_COUNT])
+{
+    const struct fleet_options *options = &fleet->options;
+    struct link_start start = *found;
+    struct device_info *info = &start.info;
+    bool is_admitted = options->adjust(options->context, info);
+
+    snprintf(info->id, sizeof info->id, "%s%d", device_class_name(info->class),
+             numbers[info->class]++);
+    info->memory_mode = MEMORY_AUTO;
+    if (!is_admitted || !options->adjust(options->context, info))
+        return;
+
+    struct member *member = &fleet->members[fleet->count++];
+    member->fleet = fleet;
+    member->start = start;
+    member->info = *info;
+    if (info->memory_mode == MEMORY_AUTO)
+        member->info.memory_mode = found->info.memory_mode;
+    snprintf(member->identity, sizeof member->identity, "%s/%s/%s/%d", info->platform, info->name,
+             info->uuid[0] ? info->uuid : info->pci, start.twin);
+    uv_timer_init(fleet->loop, &member->timer);
+    member->timer.data = member;
+    fleet_start_worker(fleet, index_of(member));
+}
+
+static bool populate(struct fleet *fleet, struct error *error)
+{
+    struct discovery discovery;
+    int numbers[CLASS_COUNT] = {0};
+
+    if (!find_paths(fleet, error) ||
+        !discover_devices(fleet->program, fleet->options.cache_dir, &discovery, error))
+        return false;
+    uv_update_time(fleet->loop);
+    for (size_t i = 0; i < discovery.count; i++)
+        enlist(fleet, &discovery.devices[i], numbers);
+    return fleet->count > 0 ||
+           error_set(error, ERROR_NO_DEVICE, "the configuration leaves out all %zu OpenCL devices",
+                     discovery.count);
+}
+
+struct fleet *fleet_open(uv_loop_t *loop, const struct fleet_options *options, struct error *error)
+{
+    struct fleet *fleet = calloc(1, sizeof *fleet);
+
+    if (!fleet) {
+        (void)error_no_memory(error);
+        return NULL;
+    }
+    fleet->loop = loop;
+    fleet->options = *options;
+    if (populate(fleet, error))
+        return fleet;
+    free(fleet);
+    return NULL;
+}
+
+void fleet_close(struct fleet *fleet)
+{
+    fleet->is_closing = true;
+    for (struct member *member = fleet->members; member < fleet->members + fleet->count; member++) {
+        if (member->child)
+            stop_child(member);
+        else
+            uv_close((uv_handle_t *)&member->timer, on_member_closed);
+    }
+}
+
+int fleet_size(const struct fleet *fleet)
+{
+    return fleet->count;
+}
+
+const struct device_info *fleet_info(const struct fleet *fleet, int device)
+{
+    return &fleet->members[device].info;
+}
+
+const struct worker_status *fleet_status(const struct fleet *fleet, int device)
+{
+    return &fleet->members[device].status;
+}
+
+const char *fleet_identity(const struct fleet *fleet, int device)
+{
+    return fleet->members[device].identity;
+}
+
+/* Sending */
+
+static bool is_up(const struct member *member)
+{
+    return member->is_ready && !member->is_stopping;
+}
+
+static void notify(struct member *member, enum link_kind kind, const void *body)
+{
+    if (is_up(member))
+        link_send(child_channel(member->child), kind, body);
+}
+
+static bool share(struct member *member, int segment)
+{
+    if ((size_t)segment >= member->shared_capacity) {
+        size_t capacity = 2 * (size_t)segment + 64;
+        bool *shared = realloc(member->shared, capacity);
+
+        if (!shared)
+            return false;
+        memset(shared + member->shared_capacity, 0, capacity - member->shared_capacity);
+        member->shared = shared;
+        member->shared_capacity = capacity;
+    }
+    if (!member->shared[segment])
+        link_send_segment(child_channel(member->child), segment);
+    member->shared[segment] = true;
+    return true;
+}
+
+static bool share_all(struct member *member, const struct order *order,
+                      const struct transfer *transfers)
+{
+    for (size_t i = 0; order->has_task && i < LIMIT_OPERANDS; i++) {
+        const struct binding *binding = &order->bindings[i];
+
+        if (binding->block.id == 0 && binding->span_bytes > 0 &&
+            !share(member, binding->home.segment))
+            return false;
+    }
+    for (size_t i = 0; i < order->transfer_count; i++)
+        if (!share(member, transfers[i].home.segment))
+            return false;
+    return true;
+}
+
+void fleet_send(struct fleet *fleet, int device, const struct order *order,
+                const struct transfer *transfers)
+{
+    static const struct error no_memory = {ERROR_OUT_OF_MEMORY, "no memory to share an array"};
+    struct member *member = &fleet->members[device];
+
+    if (!is_up(member))
+        return;
+    if (share_all(member, order, transfers))
+        link_send_order(child_channel(member->child), order, transfers);
+    else
+        child_kill(member->child, &no_memory);
+}
+
+void fleet_prepare(struct fleet *fleet, int device, const struct call *call)
+{
+    notify(&fleet->members[device], LINK_PREPARE, call);
+}
+
+void fleet_free_block(struct fleet *fleet, int device, uint32_t block)
+{
+    notify(&fleet->members[device], LINK_FREE, &block);
+}
+
+void fleet_trim(struct fleet *fleet, int device)
+{
+    notify(&fleet->members[device], LINK_TRIM, NULL);
+}
+
+void fleet_forget_segment(struct fleet *fleet, int segment)
+{
+    for (struct member *member = fleet->members; member < fleet->members + fleet->count; member++) {
+        if ((size_t)segment >= member->shared_capacity || !member->shared[segment])
+            continue;
+        member->shared[segment] = false;
+        notify(member, LINK_FORGET, &segment);
+    }
+}

@@ -1,0 +1,223 @@
+#include "daemon/worker/worker.h"
+
+#include "daemon/worker/builder.h"
+#include "daemon/worker/link.h"
+#include "daemon/worker/pipeline.h"
+#include "kernels/runtime/program.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/eventfd.h>
+
+/* Chores wait for so long a pause, so that they never come between one job and the next. */
+#define PAUSE_SECONDS 0.02
+#define FOREVER (-1.0)
+
+struct worker {
+    struct channel *channel;
+    const char *program_cache;
+    int wake; /* an eventfd, for other threads */
+
+    /* NULL until the daemon names a device. */
+    struct device *device;
+    struct memory *memory;
+    struct pipeline *pipeline;
+    struct builder *builder;
+
+    struct link_usage told; /* what the daemon last heard */
+};
+
+static bool find_device(const struct link_start *start, size_t *index, struct error *error)
+{
+    struct device_info infos[LIMIT_DEVICES];
+    size_t count = device_list(infos, LIMIT_DEVICES);
+    int twin = 0;
+
+    for (*index = 0; *index < count; ++*index)
+        if (link_are_twins(&infos[*index], &start->info) && twin++ == start->twin)
+            return true;
+    return error_set(error, ERROR_NO_DEVICE, "OpenCL no longer lists %s", start->info.name);
+}
+
+static bool open_device(struct worker *worker, const struct link_start *start, struct error *error)
+{
+    size_t index;
+
+    if (!find_device(start, &index, error) ||
+        !(worker->device = device_open(index, worker->program_cache, error)))
+        return false;
+    worker->device->info = start->info;
+    if (!(worker->memory = memory_open(worker->device, error)) ||
+        !(worker->pipeline = pipeline_open(worker->device, worker->memory, worker->wake, error)) ||
+        !(worker->builder = builder_start(worker->device, worker->wake, error)))
+        return false;
+    link_send(worker->channel, LINK_READY, &worker->device->info);
+    return true;
+}
+
+static bool take_order(struct worker *worker, const struct link_message *received,
+                       struct error *error)
+{
+    const struct order *order = &received->body.order;
+    struct transfer *transfers = NULL;
+
+    if (received->tail_size / sizeof *transfers != order->transfer_count)
+        return error_set(error, ERROR_BAD_MESSAGE, "an order came without its %zu transfers",
+                         order->transfer_count);
+    if (order->transfer_count > 0) {
+        if (!(transfers = malloc(received->tail_size)))
+            return error_no_memory(error);
+        memcpy(transfers, received->tail, received->tail_size);
+    }
+    bool is_taken = pipeline_submit(worker->pipeline, order, transfers, error);
+    free(transfers);
+    return is_taken;
+}
+
+static bool obey(struct worker *worker, const struct link_message *received, struct error *error)
+{
+    const union link_body *body = &received->body;
+    const struct message *message = &received->message;
+
+    if (!worker->device)
+        return received->kind == LINK_START
+                   ? open_device(worker, &body->start, error)
+                   : error_set(error, ERROR_BAD_MESSAGE, "the daemon named no device");
+    switch (received->kind) {
+    case LINK_ORDER:
+        return take_order(worker, received, error);
+    case LINK_FREE:
+        memory_free_block(worker->memory, body->block);
+        return true;
+    case LINK_SHARE:
+        return memory_add_segment(worker->memory, body->segment,
+                                  message->fd_count > 0 ? message->fds[0] : -1, error);
+    case LINK_FORGET:
+        memory_forget_segment(worker->memory, body->segment);
+        return true;
+    case LINK_PREPARE:
+        return builder_submit(worker->builder, &body->call, error);
+    case LINK_TRIM:
+        memory_trim(worker->memory);
+        return true;
+    default:
+        return error_set(error, ERROR_BAD_MESSAGE, "unexpected message %d", received->kind);
+    }
+}
+
+static enum channel_status receive(struct worker *worker, struct error *error)
+{
+    enum channel_status status = channel_receive(worker->channel, error);
+    struct link_message received;
+
+    while (status == CHANNEL_OK &&
+           (status = link_next(worker->channel, &received, error)) == CHANNEL_OK) {
+        if (!obey(worker, &received, error))
+            status = CHANNEL_FAILED;
+        message_close(&received.message);
+    }
+    return status;
+}
+
+static struct link_usage measure_usage(const struct worker *worker)
+{
+    struct memory_usage memory = memory_usage(worker->memory);
+    struct link_usage usage = {.pool_bytes = memory.pool_bytes,
+                               .pinned_bytes = memory.pinned_bytes};
+
+    memcpy(usage.bytes, memory.bytes, sizeof usage.bytes);
+    programs_count(worker->device->programs, &usage.programs_built, &usage.programs_loaded);
+    return usage;
+}
+
+static bool has_usage_changed(const struct worker *worker)
+{
+    struct link_usage usage = measure_usage(worker);
+
+    return memcmp(&usage, &worker->told, sizeof usage) != 0;
+}
+
+/* Usage goes ahead of an answer, or in a pause: it is not worth waking the daemon for. */
+static void send_usage(struct worker *worker)
+{
+    if (!has_usage_changed(worker))
+        return;
+    worker->told = measure_usage(worker);
+    link_send(worker->channel, LINK_USAGE, &worker->told);
+}
+
+static bool send_answers(struct worker *worker, struct error *error)
+{
+    enum pipeline_status status;
+    struct link_prepared prepared;
+    struct report report;
+
+    while (builder_collect(worker->builder, &prepared)) {
+        send_usage(worker);
+        link_send(worker->channel, LINK_PREPARED, &prepared);
+    }
+    while ((status = pipeline_collect(worker->pipeline, &report, error)) == PIPELINE_REPORTED) {
+        send_usage(worker);
+        link_send(worker->channel, LINK_REPORT, &report);
+    }
+    return status != PIPELINE_FAILED;
+}
+
+static double patience(struct worker *worker)
+{
+    if (!worker->device)
+        return FOREVER;
+    if (!pipeline_is_empty(worker->pipeline))
+        return pipeline_patience(worker->pipeline);
+    return has_usage_changed(worker) || memory_wants_growth(worker->memory) ? PAUSE_SECONDS
+                                                                            : FOREVER;
+}
+
+/* Sends what is ready, sleeps until there is something to do, and does it. */
+static enum channel_status take_turn(struct worker *worker, struct error *error)
+{
+    enum channel_status status = channel_flush(worker->channel, error);
+
+    if (status != CHANNEL_OK && status != CHANNEL_AGAIN)
+        return status;
+    struct pollfd watched[] = {
+        {.fd = worker->channel->socket, .events = status == CHANNEL_OK ? POLLIN : POLLIN | POLLOUT},
+        {.fd = worker->wake, .events = POLLIN},
+    };
+    double seconds = patience(worker);
+    struct timespec timeout = {.tv_nsec = (long)(seconds * 1e9)};
+    int ready = ppoll(watched, COUNT_OF(watched), seconds < 0 ? NULL : &timeout, NULL);
+    eventfd_t wakings;
+
+    if (ready < 0 && errno != EINTR) {
+        error_format_errno(error, ERROR_SYSTEM, "waiting for work");
+        return CHANNEL_FAILED;
+    }
+    if (watched[1].revents)
+        eventfd_read(worker->wake, &wakings);
+    if (watched[0].revents & ~POLLOUT && (status = receive(worker, error)) != CHANNEL_AGAIN)
+        return status;
+    if (!worker->device)
+        return CHANNEL_AGAIN;
+    if (ready == 0 && pipeline_is_empty(worker->pipeline)) {
+        memory_grow(worker->memory);
+        send_usage(worker);
+    }
+    return send_answers(worker, error) ? CHANNEL_AGAIN : CHANNEL_FAILED;
+}
+
+bool worker_run(struct channel *channel, const char *program_cache, struct error *error)
+{
+    struct worker worker = {.channel = channel,
+                            .program_cache = program_cache,
+                            .wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+    enum channel_status status = CHANNEL_AGAIN;
+
+    if (worker.wake < 0)
+        return error_errno(error, ERROR_SYSTEM, "making an eventfd");
+    while (status == CHANNEL_AGAIN)
+        status = take_turn(&worker, error);
+    return status == CHANNEL_CLOSED;
+}
