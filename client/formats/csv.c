@@ -130,19 +130,40 @@ static bool scan_cell(struct cell *cell)
     return enclosed ? cell->is_complex && strcmp(end, ")") == 0 : *end == '\0';
 }
 
+static bool is_ascii(const char *text)
+{
+    while (*text && (unsigned char)*text < 0x80)
+        text++;
+    return *text == '\0';
+}
+
+/* The likeliest remedy for a cell that is not a number. */
 static const char *advice(const struct table *table)
 {
     const char *text = table->cell.text;
     struct decimal decimal;
     const char *end = decimal_scan(text, &decimal);
 
+    if (!is_ascii(text))
+        return "; only ASCII digits, signs and spaces are read";
     if (!end)
-        return table->row == 0 ? "; remove any header or labels" : "";
-    if (strpbrk(text, ";|\t") || *end == ' ' || (*end == ',' && table->column == 0))
+        return table->row == 0 ? "; a table has no header, labels or other text" : "";
+    if (*end == '\t')
+        return "; a file with tabs between cells must be named .tsv";
+    if (strpbrk(text, ";| ") || (*end == ',' && table->separator == '\t'))
         return table->separator == ','
                    ? "; use commas between cells, a decimal point, and no thousands separator"
                    : "; use tabs between cells, a decimal point, and no thousands separator";
     return strchr(text, ',') ? "; use a decimal point, and no thousands separator" : "";
+}
+
+/* A row such as "1,05" or "2,000" is more likely one number than two. */
+static bool looks_like_a_split_number(const struct table *table)
+{
+    const char *text = table->cell.text;
+
+    return table->separator == ',' && table->column == 1 && input_at_line_end(table->input) &&
+           text[0] == '0' && text[1] >= '0' && text[1] <= '9';
 }
 
 static bool read_cell(struct table *table, struct error *error)
@@ -151,6 +172,12 @@ static bool read_cell(struct table *table, struct error *error)
         return false;
     if (table->cell.text[0] == '\0')
         return cell_fail(table, error, "%s", "the cell is empty; write 0 or nan, or remove it");
+    if (looks_like_a_split_number(table))
+        return cell_fail(
+            table, error,
+            "\"%.40s\" may continue the number before the comma; use a decimal point, and no "
+            "thousands separator or leading zero",
+            table->cell.text);
     if (!scan_cell(&table->cell))
         return cell_fail(table, error, "\"%.40s\" is not a number%s", table->cell.text,
                          advice(table));

@@ -129,7 +129,8 @@ bool input_start_text(struct input *input, struct error *error)
     if (input->current == 0xff || input->current == 0xfe)
         return input_fail(input, error, "this looks like UTF-16 text; save it as UTF-8");
     if (input->current == 0xef || input->current == 0x93 || input->current == 0x1f)
-        return input_fail(input, error, "this is not plain text: it starts with byte 0x%02x",
+        return input_fail(input, error,
+                          "the file starts with byte 0x%02x; only plain ASCII numbers are read",
                           input->current);
     return true;
 }

@@ -189,13 +189,12 @@ static bool check_file_size(struct input *input, const struct mtx_header *header
 {
     int64_t indices = header->layout == MTX_COORDINATE ? 2 : 0;
     int64_t values = header->field == MTX_COMPLEX ? 2 : header->field != MTX_PATTERN;
-    int64_t most = (input->size - input->position + 1) / (2 * (indices + values));
+    int64_t left = input->size - input->position + 1;
 
-    if (input->size >= 0 && header->entries > most)
+    if (input->size >= 0 && header->entries * 2 * (indices + values) > MAX(left, 0))
         return input_fail(input, error,
-                          "the file declares %" PRId64 " entries, but is too short for more than "
-                          "%" PRId64,
-                          header->entries, most);
+                          "the file declares %" PRId64 " entries, but is too short to hold them",
+                          header->entries);
     return true;
 }
 

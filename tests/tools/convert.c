@@ -8,6 +8,7 @@
 #include "client/formats/array_file.h"
 #include "client/formats/json.h"
 
+#include <locale.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -104,6 +105,7 @@ int main(int argc, char **argv)
 {
     struct error error;
 
+    setlocale(LC_ALL, ""); /* lets tests show that it makes no difference */
     if (run(argc, argv, &error))
         return 0;
     fprintf(stderr, "%s: %s\n", error_code_name(error.code), error.message);
