@@ -355,7 +355,7 @@ static ssize_t send_chunks(struct channel *channel)
         header.msg_control = &control;
         header.msg_controllen = CMSG_SPACE(size);
     }
-    return TEMP_FAILURE_RETRY(sendmsg(channel->socket, &header, MSG_NOSIGNAL));
+    return TEMP_FAILURE_RETRY(sendmsg(channel->socket, &header, MSG_NOSIGNAL | channel->out.flags));
 }
 
 static void mark_sent(struct channel *channel, size_t size)
