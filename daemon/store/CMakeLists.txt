@@ -6,3 +6,16 @@ target_link_libraries(hcd_store PUBLIC hcd_proto PkgConfig::uv
 file(GLOB settings CONFIGURE_DEPENDS ../settings/*.c)
 add_library(hcd_settings STATIC ../config.c ${settings})
 target_link_libraries(hcd_settings PUBLIC hcd_proto PRIVATE PkgConfig::inih)
+
+if(HCD_TESTS)
+  add_library(store_rig STATIC ${PROJECT_SOURCE_DIR}/tests/unit/store_rig.c)
+  target_link_libraries(store_rig PUBLIC hcd_store PkgConfig::sqlite PkgConfig::cmocka)
+  hcd_unit_test(store store_rig)
+  hcd_unit_test(store_fault store_rig)
+  hcd_unit_test(config hcd_settings)
+  target_compile_definitions(config_test PRIVATE EXAMPLE_FILE="${PROJECT_SOURCE_DIR}/deploy/hcd.ini")
+
+  add_executable(store_benchmark ${PROJECT_SOURCE_DIR}/tests/store_benchmark.c)
+  set_target_properties(store_benchmark PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  target_link_libraries(store_benchmark PRIVATE hcd_store PkgConfig::sqlite)
+endif()
