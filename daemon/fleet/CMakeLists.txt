@@ -1,2 +1,12 @@
 add_library(hcd_fleet STATIC fleet.c child.c discover.c sanitize.c)
 target_link_libraries(hcd_fleet PUBLIC hcd_link PkgConfig::uv)
+
+if(HCD_TESTS)
+  add_library(hcd_fleet_rig STATIC ${PROJECT_SOURCE_DIR}/tests/unit/fleet_rig.c)
+  target_compile_definitions(hcd_fleet_rig PUBLIC HCD_WORKER_PATH="$<TARGET_FILE:hcd-worker>")
+  target_link_libraries(hcd_fleet_rig PUBLIC hcd_fleet PkgConfig::cmocka)
+  add_dependencies(hcd_fleet_rig hcd-worker)
+endif()
+hcd_unit_test(fleet hcd_fleet_rig)
+hcd_unit_test(worker hcd_fleet_rig)
+hcd_unit_test(runtime hcd_fleet_rig hcd_kernels)

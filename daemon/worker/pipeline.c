@@ -271,7 +271,7 @@ static bool was_cold(struct pipeline *pipeline, const struct flight *flight)
     unsigned char *streak = &pipeline->cold_streaks[flight->kind];
     bool is_sizeable = flight->admission.cold_seconds > COLD_FRACTION * seconds;
 
-    *streak = is_sizeable ? MIN(*streak + 1, COLD_STREAK + 1) : 0;
+    *streak = flight->admission.cold_seconds > 0 ? MIN(*streak + 1, COLD_STREAK + 1) : 0;
     return flight->launch.was_cold || (is_sizeable && *streak <= COLD_STREAK);
 }
 
