@@ -8,7 +8,7 @@
 #endif
 
 /* Blocks run in bands of this many rows, so that those running together share inputs in cache. */
-#define BAND 16
+#define BAND 12
 
 /* The first element of a block. */
 struct corner {

@@ -53,7 +53,7 @@ INLINE void mma(double *upper, double *lower, double2 a_left, double2 a_right, d
 
 /* `a` and `b` point at the lane's first vectors. */
 INLINE void stage_multiply(local const double2 *a, local const double2 *b,
-                                  double sums[2 * A_FRAGMENTS][2 * B_FRAGMENTS])
+                           double sums[2 * A_FRAGMENTS][2 * B_FRAGMENTS])
 {
 #pragma unroll
     for (int slice = 0; slice < SLICES; slice++) {

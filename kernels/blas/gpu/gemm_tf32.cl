@@ -22,9 +22,24 @@
 /* No sum of products below this overflows, so the order of summing cannot decide where Inf is. */
 #define LARGEST_SUM 0x1p126f
 
-static float4 tf32_round(float4 value)
+#define TF32_MASK 0xffffe000u
+#define TF32_HALF_UNIT 0x1000u
+
+static float4 high_part(float4 value)
 {
-    return as_float4((as_uint4(value) + 0x1000) & ~0x1fffu);
+    return as_float4((as_uint4(value) + TF32_HALF_UNIT) & TF32_MASK);
+}
+
+/*
+ * The rest has one bit too many at most. That tie goes the way that makes the whole value larger,
+ * since the tensor cores truncate: so a product is off by no more than 2^-21.
+ */
+static float4 low_part(float4 value, float4 high)
+{
+    uint4 rest = as_uint4(value - high);
+    uint4 is_opposite = (rest ^ as_uint4(value)) >> 31;
+
+    return as_float4((rest + TF32_HALF_UNIT - is_opposite) & TF32_MASK);
 }
 
 /* The largest magnitude, or Inf if a value does not split cleanly. */
@@ -86,11 +101,11 @@ CREW_KERNEL void pack_b(global const float *memory, struct matrix b, global char
     piece_gather(piece, memory, b);
     for (uint i = get_local_id(0); i < PART_VECTORS; i += CREW) {
         float4 value = vload4(i / 8 % CELLS_ALONG_K, piece[i / 8 / CELLS_ALONG_K * 8 + i % 8]);
-        float4 high = tf32_round(value);
+        float4 high = high_part(value);
 
         packed[i] = high;
         if (SPLIT)
-            packed[PART_VECTORS + i] = tf32_round(value - high);
+            packed[PART_VECTORS + i] = low_part(value, high);
         peak = fmax(peak, vector_peak(value));
     }
     peak_raise(scratch, panel, piece_sliver(b), peak);
@@ -115,13 +130,14 @@ static ulong slice_descriptor(local const char *part, int slice)
 /* For four warps together: starts sums = a * b + (adds ? sums : 0), on 64 rows and one slice. */
 INLINE void wgmma(float *sums, float4 a, ulong b, int adds)
 {
-    __asm__ volatile(SM_90A "{ .reg .pred adds; setp.ne.b32 adds, %69, 0;"
-                            "wgmma.mma_async.sync.aligned.m64n128k8.f32.tf32.tf32 {"
-                            "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15,"
-                            "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29,"
-                            "%30, %31, %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43,"
-                            "%44, %45, %46, %47, %48, %49, %50, %51, %52, %53, %54, %55, %56, %57,"
-                            "%58, %59, %60, %61, %62, %63}, {%64, %65, %66, %67}, %68, adds, 1, 1; }"
+    __asm__ volatile(SM_90A
+                     "{ .reg .pred adds; setp.ne.b32 adds, %69, 0;"
+                     "wgmma.mma_async.sync.aligned.m64n128k8.f32.tf32.tf32 {"
+                     "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15,"
+                     "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29,"
+                     "%30, %31, %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43,"
+                     "%44, %45, %46, %47, %48, %49, %50, %51, %52, %53, %54, %55, %56, %57,"
+                     "%58, %59, %60, %61, %62, %63}, {%64, %65, %66, %67}, %68, adds, 1, 1; }"
                      : TIE_SUMS(sums)
                      : "r"(as_uint(a.x)), "r"(as_uint(a.y)), "r"(as_uint(a.z)), "r"(as_uint(a.w)),
                        "l"(b), "r"(adds));
@@ -137,7 +153,7 @@ INLINE float4 settled(float4 value)
 }
 
 /* sums = the product of the stage's pieces. The small terms go first, so that less is cut off. */
-INLINE void stage_multiply(local const char *stage, float *sums, uint step, uint steps)
+INLINE void stage_multiply(local const char *stage, float *sums)
 {
     uint lane = get_local_id(0) % WARP, warp = get_local_id(0) / WARP;
     local const float4 *a = (local const float4 *)stage + warp * SLICES * WARP + lane;
@@ -149,13 +165,10 @@ INLINE void stage_multiply(local const char *stage, float *sums, uint step, uint
     for (int i = 0; i < SLICES; i++) {
         float4 value = a[i * WARP];
 
-        a_high[i] = settled(tf32_round(value));
+        a_high[i] = settled(high_part(value));
         if (SPLIT)
-            a_low[i] = settled(tf32_round(value - a_high[i]));
+            a_low[i] = settled(low_part(value, a_high[i]));
     }
-#ifdef PINGPONG
-    if (step > 0 || warp >= 4) __asm__ volatile("bar.sync %0, 256;" :: "r"(1 + warp / 4) : "memory");
-#endif
     __asm__ volatile(SM_90A "wgmma.fence.sync.aligned;" : TIE_SUMS(sums) : : "memory");
 #pragma unroll
     for (int i = 0; SPLIT && i < SLICES; i++) {
@@ -165,21 +178,15 @@ INLINE void stage_multiply(local const char *stage, float *sums, uint step, uint
 #pragma unroll
     for (int i = 0; i < SLICES; i++)
         wgmma(sums, a_high[i], slice_descriptor(b_high, i), SPLIT || i > 0);
-#ifdef PINGPONG
-    __asm__ volatile(SM_90A "wgmma.commit_group.sync.aligned;");
-    __asm__ volatile("{ .reg .pred p; setp.ne.b32 p, %1, 0; @p bar.arrive %0, 256; }" :: "r"(2 - warp / 4), "r"((int)(warp < 4 || step + 1 < steps)) : "memory");
-    __asm__ volatile(SM_90A "wgmma.wait_group.sync.aligned 0;"
-#else
     __asm__ volatile(SM_90A "wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;"
-#endif
                      : TIE_SUMS(sums)
                      :
                      : "memory");
 }
 
-/* Of each 8 columns, a lane has two neighbours in an upper row and the two that lie 8 rows below. */
+/* Of each 8 columns, a lane has two neighbours in one row and the two that lie 8 rows below. */
 INLINE void block_update(global float *memory, struct matrix c, struct corner corner,
-                                const float *sums, float alpha, float beta)
+                         const float *sums, float alpha, float beta)
 {
     uint lane = get_local_id(0) % WARP, warp = get_local_id(0) / WARP;
 
@@ -208,7 +215,8 @@ CREW_KERNEL void multiply(global const float *a_memory, struct matrix a,
     if (!isless(largest_product * a.columns, LARGEST_SUM)) {
         if (get_local_id(0) == 0)
             atomic_or((global uint *)(scratch + fell_back), 1);
-        plain_multiply((local run *)ring.stages, a_memory, a, b_memory, b, c_memory, c, alpha, beta);
+        plain_multiply((local run *)ring.stages, a_memory, a, b_memory, b, c_memory, c, alpha,
+                       beta);
         return;
     }
 
@@ -217,7 +225,7 @@ CREW_KERNEL void multiply(global const float *a_memory, struct matrix a,
 
     /* Tensor cores truncate as they add, so only a stage's short sums are left to them. */
     for (uint step = 0; step < stream.steps; step++) {
-        stage_multiply(ring_acquire(&ring, stream, step), stage_sums, step, stream.steps);
+        stage_multiply(ring_acquire(&ring, stream, step), stage_sums);
         ring_release(&ring, step);
 #pragma unroll
         for (int i = 0; i < SUMS; i++)

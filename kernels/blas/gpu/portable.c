@@ -7,10 +7,18 @@ extern const char block_cl[], plain_cl[], gemm_portable_cl[];
 /* In order of preference. The last needs one work-item and under 1 KiB of local memory. */
 static const struct choice {
     size_t element_bytes; /* the largest that it suits */
+    bool is_for_nvidia;   /* its sums fill 128 registers, which other GPUs would spill */
     struct plain_shape shape;
 } choices[] = {
-    {4, {16, 16, 8, 8, 8}}, {8, {16, 16, 8, 4, 8}}, {16, {16, 16, 4, 4, 8}}, {16, {8, 8, 4, 4, 8}},
-    {16, {4, 4, 4, 4, 4}},  {16, {2, 2, 4, 4, 2}},  {16, {1, 1, 4, 4, 1}},
+    {.element_bytes = 4, .shape = {8, 16, 16, 8, 8}, .is_for_nvidia = true},
+    {.element_bytes = 4, .shape = {16, 16, 8, 8, 8}},
+    {.element_bytes = 8, .shape = {16, 16, 8, 8, 8}, .is_for_nvidia = true},
+    {.element_bytes = 8, .shape = {16, 16, 8, 4, 8}},
+    {.element_bytes = 16, .shape = {16, 16, 4, 4, 8}},
+    {.element_bytes = 16, .shape = {8, 8, 4, 4, 8}},
+    {.element_bytes = 16, .shape = {4, 4, 4, 4, 4}},
+    {.element_bytes = 16, .shape = {2, 2, 4, 4, 2}},
+    {.element_bytes = 16, .shape = {1, 1, 4, 4, 1}},
 };
 
 struct fitted {
@@ -41,14 +49,15 @@ void plain_shape_append(const struct plain_shape *shape, struct recipe *recipe)
                 shape->depth);
 }
 
-static bool may_fit(const struct choice *choice, const struct device_info *info, enum dtype dtype)
+static bool may_fit(const struct choice *choice, const struct device *device, enum dtype dtype)
 {
     const struct plain_shape *shape = &choice->shape;
     size_t line_bytes = (block_rows(shape) + block_columns(shape)) * dtype_size(dtype) + RUN_BYTES;
 
     return dtype_size(dtype) <= choice->element_bytes &&
-           group_items(shape) <= info->max_work_group &&
-           line_bytes * 2 * shape->depth <= info->local_memory_bytes;
+           (!choice->is_for_nvidia || device->nvidia_capability > 0) &&
+           group_items(shape) <= device->info.max_work_group &&
+           line_bytes * 2 * shape->depth <= device->info.local_memory_bytes;
 }
 
 /* Fails also if the built kernel needs too many registers for its work-group. */
@@ -82,7 +91,7 @@ static bool fit(struct device *device, enum dtype dtype, struct fitted *fitted, 
     struct error reason = {0};
 
     for (size_t i = 0; i < COUNT_OF(choices); i++) {
-        if (!may_fit(&choices[i], &device->info, dtype))
+        if (!may_fit(&choices[i], device, dtype))
             continue;
         fitted->shape = &choices[i].shape;
         fitted->kernel = get_kernel(device, dtype, fitted->shape, &reason);

@@ -85,9 +85,8 @@ INLINE void ring_fill(local struct ring *ring, struct stream stream, uint step)
 }
 
 /* For the whole work-group: starts to stream the slivers that meet in its block. */
-INLINE struct stream ring_open(local struct ring *ring, global const char *scratch,
-                                      struct panel a, struct panel b, struct corner corner,
-                                      uint steps)
+INLINE struct stream ring_open(local struct ring *ring, global const char *scratch, struct panel a,
+                               struct panel b, struct corner corner, uint steps)
 {
     struct stream stream = {
         scratch + a.pieces + corner.row / SLIVER * steps * A_PIECE_BYTES,
@@ -114,8 +113,7 @@ static void warp_converge(void)
 }
 
 /* For a whole warp: the stage of that step, once it has arrived. */
-INLINE local const char *ring_acquire(local struct ring *ring, struct stream stream,
-                                             uint step)
+INLINE local const char *ring_acquire(local struct ring *ring, struct stream stream, uint step)
 {
     if (get_local_id(0) == 0)
         ring_fill(ring, stream, step + LEAD);

@@ -32,14 +32,30 @@ static void complete_fp64(const struct tensor_path *path, struct recipe *recipe)
 }
 
 static const struct tensor_path paths[] = {
-    {"tf32x3", DTYPE_FLOAT32, AUTO, HOPPER, {32, {16 * KIB, 32 * KIB}, true}, complete_tf32},
-    {"tf32", DTYPE_FLOAT32, FAST, HOPPER, {32, {16 * KIB, 16 * KIB}, true}, complete_tf32},
-    {"fp64-mma",
-     DTYPE_FLOAT64,
-     AUTO | FAST,
-     HOPPER,
-     {16, {16 * KIB, 16 * KIB}, false},
-     complete_fp64},
+    {
+        .name = "tf32x3",
+        .dtype = DTYPE_FLOAT32,
+        .precisions = AUTO,
+        .nvidia_capability = HOPPER,
+        .packing = {.piece_depth = 32, .piece_bytes = {16 * KIB, 32 * KIB}, .has_peaks = true},
+        .complete_recipe = complete_tf32,
+    },
+    {
+        .name = "tf32",
+        .dtype = DTYPE_FLOAT32,
+        .precisions = FAST,
+        .nvidia_capability = HOPPER,
+        .packing = {.piece_depth = 32, .piece_bytes = {16 * KIB, 16 * KIB}, .has_peaks = true},
+        .complete_recipe = complete_tf32,
+    },
+    {
+        .name = "fp64-mma",
+        .dtype = DTYPE_FLOAT64,
+        .precisions = AUTO | FAST,
+        .nvidia_capability = HOPPER,
+        .packing = {.piece_depth = 32, .piece_bytes = {32 * KIB, 32 * KIB}},
+        .complete_recipe = complete_fp64,
+    },
 };
 
 const struct tensor_path *tensor_path_find(const struct device *device, const struct call *call)
