@@ -20,6 +20,7 @@ typedef REAL real;
 #if COMPLEX
 
 typedef JOIN(REAL, 2) element;
+#define ELEMENT_ONE ((element)(1, 0))
 
 /* a * b + c */
 element element_mad(element a, element b, element c)
@@ -46,6 +47,7 @@ bool element_equals(element a, real b)
 #else
 
 typedef real element;
+#define ELEMENT_ONE 1
 
 element element_mad(element a, element b, element c)
 {

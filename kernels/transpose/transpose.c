@@ -1,0 +1,193 @@
+#include "kernels/transpose/transpose.h"
+
+#include "kernels/runtime/program.h"
+#include "kernels/warm.h"
+
+#include <stdlib.h>
+
+/* A matrix with a side shorter than this would leave most of a turned tile empty. */
+#define THIN_SIDE 8
+
+#define CPU_TURN_ROW_BYTES 4096
+#define CPU_TURN_COLUMN_BYTES 256
+#define CPU_EXCHANGE_SIDE 64
+#define CPU_COPY_BYTES 65536
+
+#define GPU_ITEMS 256
+#define GPU_SIDE 64
+#define GPU_TILE_BYTES 16384
+
+extern const char warm_cl[], transpose_cl[], transpose_cpu_cl[], transpose_gpu_cl[];
+
+/* These mirror transpose.cl, which also describes the kernels. */
+enum method { METHOD_COPY, METHOD_TURN, METHOD_EXCHANGE, METHOD_COUNT };
+
+struct layout {
+    cl_long offset, row_stride, column_stride;
+};
+
+struct move {
+    struct layout to, from;
+    cl_long rows, columns;
+    cl_long tile_rows, tile_columns;
+    cl_long tiles_down, tiles_across;
+    cl_ulong flip;
+    cl_long is_mirrored;
+};
+
+/* How a device moves elements of one size. */
+struct shape {
+    bool is_cpu;
+    int size;
+    int items; /* in a work-group */
+    int side;  /* of a tile on a GPU; its width on a CPU */
+};
+
+static struct shape shape_for(const struct device *device, enum dtype dtype)
+{
+    int size = (int)dtype_size(dtype);
+    struct shape shape = {.size = size, .items = GPU_ITEMS, .side = GPU_SIDE};
+    int64_t tile_bytes = (int64_t)MIN(GPU_TILE_BYTES, device->info.local_memory_bytes / 3 * 2);
+
+    if (device_is_cpu(device))
+        return (struct shape){true, size, 1, CPU_TURN_COLUMN_BYTES / size};
+    while (shape.items > 1 && (uint64_t)shape.items > device->info.max_work_group)
+        shape.items /= 2;
+    while (shape.side > 1 &&
+           (shape.side > shape.items || shape.side * shape.side * size > tile_bytes))
+        shape.side /= 2;
+    shape.items = MIN(shape.items, shape.side * shape.side);
+    return shape;
+}
+
+static cl_kernel get_kernel(struct device *device, struct shape shape, enum method method,
+                            struct error *error)
+{
+    static const char *const names[METHOD_COUNT] = {
+        [METHOD_COPY] = "transpose_copy",
+        [METHOD_TURN] = "transpose_turn",
+        [METHOD_EXCHANGE] = "transpose_exchange",
+    };
+    struct recipe recipe = {
+        .sources = {warm_cl, transpose_cl, shape.is_cpu ? transpose_cpu_cl : transpose_gpu_cl},
+    };
+    struct program *program;
+
+    text_append(recipe.options, sizeof recipe.options, "-DELEMENT_BYTES=%d -DITEMS=%d -DSIDE=%d",
+                shape.size, shape.items, shape.side);
+    program = program_get(device, &recipe, error);
+    return program ? program_kernel(program, names[method], error) : NULL;
+}
+
+bool transpose_prepare(struct device *device, const struct call *call, struct error *error)
+{
+    struct shape shape = shape_for(device, call->dtype);
+    struct move empty = {0};
+    cl_mem nothing = NULL;
+    struct argument arguments[] = {ARG(nothing), ARG(nothing), ARG(empty)};
+
+    for (enum method method = 0; method < METHOD_COUNT; method++) {
+        cl_kernel kernel = get_kernel(device, shape, method, error);
+
+        if (!kernel || !kernel_warm(device, kernel, (size_t)shape.items, arguments,
+                                    COUNT_OF(arguments), error))
+            return false;
+    }
+    return true;
+}
+
+static bool runs_down(struct layout layout, int64_t rows, int64_t columns)
+{
+    return rows > 1 && (columns == 1 || llabs(layout.row_stride) < llabs(layout.column_stride));
+}
+
+static struct layout layout_of(const struct view *view, bool transposed)
+{
+    return (struct layout){view->offset, view->strides[transposed], view->strides[!transposed]};
+}
+
+static struct move move_of(const struct launch *launch)
+{
+    const struct call *call = launch->call;
+    const struct view *a = &call->operands[TRANSPOSE_A].view;
+    const struct view *b = &call->operands[TRANSPOSE_B].view;
+    bool swap = runs_down(layout_of(b, false), b->shape[0], b->shape[1]);
+    bool conjugate = call->params.conjugate && dtype_is_complex(call->dtype);
+
+    return (struct move){
+        .to = layout_of(b, swap),
+        .from = layout_of(a, !swap),
+        .rows = b->shape[swap],
+        .columns = b->shape[!swap],
+        .flip = (cl_ulong)conjugate << 63,
+        .is_mirrored = call->params.in_place && view_equals(a, b) &&
+                       launch->memory[TRANSPOSE_A] == launch->memory[TRANSPOSE_B],
+    };
+}
+
+static enum method method_for(const struct call *call, const struct move *move)
+{
+    if (call->params.in_place)
+        return METHOD_EXCHANGE;
+    if (MIN(move->rows, move->columns) >= THIN_SIDE &&
+        runs_down(move->from, move->rows, move->columns))
+        return METHOD_TURN;
+    return METHOD_COPY;
+}
+
+/* Rows that follow each other without gaps on both sides are one long row. */
+static void join_rows(struct move *move)
+{
+    if (move->to.row_stride == move->columns * move->to.column_stride &&
+        move->from.row_stride == move->columns * move->from.column_stride) {
+        move->columns *= move->rows;
+        move->rows = 1;
+    }
+}
+
+/* A copy's tile has a fixed area, and is no wider than it needs to be. */
+static void cut_copy(struct move *move, struct shape shape)
+{
+    int64_t area = shape.is_cpu ? CPU_COPY_BYTES / shape.size : shape.side * shape.side;
+
+    join_rows(move);
+    move->tile_columns = area;
+    while (move->tile_columns / 2 >= move->columns)
+        move->tile_columns /= 2;
+
+    /* On a GPU a tile is either a part of one row, or at most one element wide for each item. */
+    if (!shape.is_cpu && move->tile_columns < area)
+        move->tile_columns = MIN(move->tile_columns, shape.items);
+    move->tile_rows = area / move->tile_columns;
+}
+
+static void cut_tiles(struct move *move, struct shape shape, enum method method)
+{
+    move->tile_rows = move->tile_columns = shape.side;
+    if (method == METHOD_COPY)
+        cut_copy(move, shape);
+    else if (shape.is_cpu && method == METHOD_TURN)
+        move->tile_rows = CPU_TURN_ROW_BYTES / shape.size;
+    else if (shape.is_cpu)
+        move->tile_rows = move->tile_columns = CPU_EXCHANGE_SIDE;
+    move->tiles_down = CEIL_DIV(move->rows, move->tile_rows);
+    move->tiles_across = CEIL_DIV(move->columns, move->tile_columns);
+}
+
+bool transpose_enqueue(struct launch *launch, struct error *error)
+{
+    struct shape shape = shape_for(launch->device, launch->call->dtype);
+    struct move move = move_of(launch);
+    enum method method = method_for(launch->call, &move);
+    cl_kernel kernel = get_kernel(launch->device, shape, method, error);
+    struct argument arguments[] = {
+        ARG(launch->memory[TRANSPOSE_B]),
+        ARG(launch->memory[TRANSPOSE_A]),
+        ARG(move),
+    };
+    struct grid grid;
+
+    cut_tiles(&move, shape, method);
+    grid = grid_folded((uint64_t)(move.tiles_down * move.tiles_across), (size_t)shape.items);
+    return kernel && launch_kernel(launch, kernel, &grid, arguments, COUNT_OF(arguments), error);
+}

@@ -1,0 +1,210 @@
+#include "tests/unit/kernel_rig.h"
+
+#include "kernels/warm.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define MAX_DEVICES 16
+#define GUARD_ELEMENTS 64
+#define FAR_ELEMENTS (INT64_C(1) << 31)
+#define AMPLE_SCRATCH (UINT64_C(32) << 20)
+
+static const struct disguise {
+    const char *name;
+    cl_device_type type;
+    int vector_floats;
+} disguises[] = {
+    {"with 512-bit vectors", CL_DEVICE_TYPE_CPU, 16},
+    {"with 256-bit vectors", CL_DEVICE_TYPE_CPU, 8},
+    {"with 128-bit vectors", CL_DEVICE_TYPE_CPU, 4},
+    {"as a GPU", CL_DEVICE_TYPE_GPU, 1},
+};
+
+static int run_group(struct rig rig, const char *manner, const struct CMUnitTest *tests,
+                     size_t count)
+{
+    struct CMUnitTest *group = calloc(count, sizeof *group);
+    int failures;
+
+    if (!group)
+        return 1;
+    for (size_t i = 0; i < count; i++) {
+        group[i] = tests[i];
+        group[i].initial_state = &rig;
+    }
+    printf("%s, %s\n", rig.device->info.name, manner);
+    failures = _cmocka_run_group_tests(manner, group, count, NULL, NULL);
+    launch_drop_scratch(rig.device);
+    free(group);
+    return failures;
+}
+
+static int run_device(struct device *device, const struct CMUnitTest *tests, size_t count)
+{
+    struct rig rig = {.device = device, .scale = SCALE_GPU, .seed = {1, 2, 3}};
+    int native_floats = device->info.vector_floats;
+    int failures;
+
+    if (device->type & CL_DEVICE_TYPE_CPU)
+        rig.scale = device_is_cpu(device) ? SCALE_CPU : SCALE_SIMULATOR;
+    failures = run_group(rig, "as it is", tests, count);
+
+    rig.is_disguised = true;
+    for (size_t i = 0; i < COUNT_OF(disguises) && rig.scale == SCALE_CPU; i++) {
+        device->type = disguises[i].type;
+        device->info.vector_floats = disguises[i].vector_floats;
+        if (disguises[i].vector_floats != native_floats)
+            failures += run_group(rig, disguises[i].name, tests, count);
+    }
+    return failures;
+}
+
+int rig_run(const struct CMUnitTest *tests, size_t count)
+{
+    struct device_info infos[MAX_DEVICES];
+    size_t devices = device_list(infos, MAX_DEVICES);
+    int failures = 0;
+
+    if (devices == 0) {
+        fprintf(stderr, "there is no OpenCL device to test on; install PoCL\n");
+        return EXIT_FAILURE;
+    }
+    for (size_t i = 0; i < devices; i++) {
+        struct error error;
+        struct device *device = device_open(i, NULL, &error);
+
+        if (!device) {
+            fprintf(stderr, "%s\n", error.message);
+            return EXIT_FAILURE;
+        }
+        failures += run_device(device, tests, count);
+        device_close(device);
+    }
+    return failures ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+int64_t rig_random(struct rig *rig, int64_t limit)
+{
+    return (int64_t)(erand48(rig->seed) * (double)limit);
+}
+
+void rig_launch(struct rig *rig, struct launch *launch)
+{
+    static const int64_t whole_job[LIMIT_AXES] = {0};
+    const struct launcher *launcher = launcher_get(launch->call->op);
+    struct error error;
+    double seconds;
+
+    launch->device = rig->device;
+    if (!launch->job)
+        launch->job = ++rig->job;
+    if (!launch->origin)
+        launch->origin = whole_job;
+    if (!launch->scratch_bytes)
+        launch->scratch_bytes = MIN(AMPLE_SCRATCH * (rig->scale == SCALE_GPU ? 8 : 1),
+                                    rig->device->info.max_allocation);
+    if (!launcher->prepare(rig->device, launch->call, &error) ||
+        !launcher->enqueue(launch, &error) || !launch_finish(launch, &seconds, &error))
+        fail_msg("%s", error.message);
+}
+
+struct sample sample_new(struct rig *rig, enum dtype dtype, int64_t rows, int64_t columns,
+                         enum arrangement arrangement)
+{
+    int64_t gap = 1 + rig_random(rig, 7);
+    const int64_t strides[ARRANGEMENTS][2] = {
+        [BY_ROWS] = {columns, 1},
+        [BY_COLUMNS] = {1, rows},
+        [PADDED_ROWS] = {columns + gap, 1},
+        [PADDED_COLUMNS] = {1, rows + gap},
+        [STRIDED] = {2, 2 * rows + gap},
+        [REVERSED] = {-columns - gap, -1},
+        [REPEATED_ROW] = {0, 1},
+    };
+    const int64_t *stride = strides[arrangement];
+    int64_t reach = MAX(rows - 1, 0) * stride[0] + MAX(columns - 1, 0) * stride[1];
+    int64_t before = GUARD_ELEMENTS + (arrangement > BY_COLUMNS ? gap : 0);
+    struct sample sample = {
+        .view = {dtype, 2, before + MAX(-reach, 0), {rows, columns}, {stride[0], stride[1]}},
+        .size = (size_t)(before + llabs(reach) + 1 + GUARD_ELEMENTS) * dtype_size(dtype),
+    };
+
+    sample.bytes = malloc(sample.size);
+    assert_non_null(sample.bytes);
+    for (size_t i = 0; i < sample.size; i += sizeof(uint32_t)) {
+        uint32_t bits = (uint32_t)jrand48(rig->seed);
+
+        memcpy(sample.bytes + i, &bits, MIN(sizeof bits, sample.size - i));
+    }
+    return sample;
+}
+
+void sample_free(struct sample *sample)
+{
+    if (sample->memory)
+        clReleaseMemObject(sample->memory);
+    free(sample->bytes);
+}
+
+bool sample_move_far(const struct rig *rig, struct sample *sample)
+{
+    const struct device_info *info = &rig->device->info;
+    uint64_t start = FAR_ELEMENTS * dtype_size(sample->view.dtype);
+
+    if (start + sample->size > MIN(info->max_allocation, info->memory_bytes / 4))
+        return false;
+    sample->start = start;
+    sample->view.offset += FAR_ELEMENTS;
+    return true;
+}
+
+size_t sample_place(const struct sample *sample, int64_t row, int64_t column)
+{
+    const struct view *view = &sample->view;
+    int64_t index = view->offset + row * view->strides[0] + column * view->strides[1];
+
+    return (size_t)index * dtype_size(view->dtype) - sample->start;
+}
+
+void sample_upload(const struct rig *rig, struct sample *sample)
+{
+    if (view_count(&sample->view) == 0)
+        return;
+    if (!sample->memory)
+        sample->memory = clCreateBuffer(rig->device->context, CL_MEM_READ_WRITE,
+                                        sample->start + sample->size, NULL, NULL);
+    assert_non_null(sample->memory);
+    assert_int_equal(clEnqueueWriteBuffer(rig->device->compute, sample->memory, CL_TRUE,
+                                          sample->start, sample->size, sample->bytes, 0, NULL,
+                                          NULL),
+                     CL_SUCCESS);
+}
+
+unsigned char *sample_download(const struct rig *rig, const struct sample *sample)
+{
+    unsigned char *bytes = malloc(sample->size);
+
+    assert_non_null(bytes);
+    assert_int_equal(clEnqueueReadBuffer(rig->device->compute, sample->memory, CL_TRUE,
+                                         sample->start, sample->size, bytes, 0, NULL, NULL),
+                     CL_SUCCESS);
+    return bytes;
+}
+
+void sample_assert_held(const struct rig *rig, const struct sample *sample, const char *what)
+{
+    const struct view *view = &sample->view;
+    unsigned char *held = sample_download(rig, sample);
+    size_t same = 0;
+
+    while (same < sample->size && held[same] == sample->bytes[same])
+        same++;
+    free(held);
+    if (same < sample->size)
+        fail_msg("%s (%s %s, offset %lld, strides %lld and %lld) is wrong at index %zu", what,
+                 view_shape_text(view).text, dtype_name(view->dtype), (long long)view->offset,
+                 (long long)view->strides[0], (long long)view->strides[1],
+                 (sample->start + same) / dtype_size(view->dtype));
+}
