@@ -6,7 +6,7 @@
 #include <string.h>
 
 struct change {
-    struct request request;
+    struct store_request request;
     struct store_array array;
     struct part *part;
 };
@@ -21,8 +21,8 @@ static struct argument layout_of(const struct store_array *array)
     return SQL_TEXT(array->order == ORDER_F ? "F" : "C");
 }
 
-bool arrays_replace(struct database *database, const struct store_array *array, struct part *part,
-                    uint64_t *old_blob, struct error *error)
+bool stored_arrays_replace(struct database *database, const struct store_array *array,
+                           struct part *part, uint64_t *old_blob, struct error *error)
 {
     struct rows rows = rows_begin(
         database, QUERY("SELECT blob FROM arrays WHERE id = ?", SQL_INTEGER(array->id)), error);
@@ -41,7 +41,7 @@ bool arrays_replace(struct database *database, const struct store_array *array, 
                         error);
 }
 
-static bool run_put(struct request *request, struct database *database, struct error *error)
+static bool run_put(struct store_request *request, struct database *database, struct error *error)
 {
     struct change *change = (struct change *)request;
     const struct store_array *array = &change->array;
@@ -72,7 +72,7 @@ static bool run_put(struct request *request, struct database *database, struct e
 bool store_array_put(struct store *store, struct store_array *array, store_done *done,
                      void *context, struct error *error)
 {
-    struct change *change = request_new(store, sizeof *change, run_put, done, context, error);
+    struct change *change = store_request_new(store, sizeof *change, run_put, done, context, error);
 
     if (!change)
         return false;
@@ -80,11 +80,12 @@ bool store_array_put(struct store *store, struct store_array *array, store_done 
     change->request.ordering = AMONG_ALL;
     change->part = blobs_attach(&change->request, &array->content, WITHIN_CAP);
     change->array = *array;
-    change->array.name = request_copy_text(&change->request, array->name);
-    return request_send(&change->request, error);
+    change->array.name = store_request_copy_text(&change->request, array->name);
+    return store_request_send(&change->request, error);
 }
 
-static bool run_remove(struct request *request, struct database *database, struct error *error)
+static bool run_remove(struct store_request *request, struct database *database,
+                       struct error *error)
 {
     const struct change *change = (struct change *)request;
 
@@ -97,14 +98,15 @@ static bool run_remove(struct request *request, struct database *database, struc
 bool store_array_remove(struct store *store, uid_t owner, uint64_t id, store_done *done,
                         void *context, struct error *error)
 {
-    struct change *change = request_new(store, sizeof *change, run_remove, done, context, error);
+    struct change *change =
+        store_request_new(store, sizeof *change, run_remove, done, context, error);
 
     if (!change)
         return false;
     change->request.owner = owner;
     change->request.ordering = AMONG_ALL;
     change->array.id = id;
-    return request_send(&change->request, error);
+    return store_request_send(&change->request, error);
 }
 
 static bool read_array(const struct rows *row, struct store_array *array, struct error *error)
@@ -128,8 +130,8 @@ static bool read_array(const struct rows *row, struct store_array *array, struct
     return true;
 }
 
-bool arrays_replay(struct database *database, const struct store_replay *replay,
-                   struct error *error)
+bool stored_arrays_replay(struct database *database, const struct store_replay *replay,
+                          struct error *error)
 {
     struct rows rows = rows_begin(database,
                                   PLAIN_QUERY("SELECT id, owner, name, dtype, shape, layout = 'F',"

@@ -11,12 +11,13 @@
 #define ROW_BYTES 256
 
 struct reading {
-    struct request request;
+    struct store_request request;
     uint64_t blob, size;
     void *into;
 };
 
-static void attach_large(struct request *request, struct part *part, const void *data, enum cap cap)
+static void attach_large(struct store_request *request, struct part *part, const void *data,
+                         enum cap cap)
 {
     struct store *store = request->store;
     struct error error;
@@ -32,7 +33,8 @@ static void attach_large(struct request *request, struct part *part, const void 
         spool_refuse(part->file, &error);
 }
 
-struct part *blobs_attach(struct request *request, struct store_content *content, enum cap cap)
+struct part *blobs_attach(struct store_request *request, struct store_content *content,
+                          enum cap cap)
 {
     if (!content->blob && !content->data)
         return NULL;
@@ -47,7 +49,7 @@ struct part *blobs_attach(struct request *request, struct store_content *content
     if (content->size > LIMIT_SMALL_ARRAY_BYTES) {
         attach_large(request, part, content->data, cap);
     } else {
-        part->content.data = request_copy(request, content->data, content->size);
+        part->content.data = store_request_copy(request, content->data, content->size);
         if (!content->blob)
             part->content.blob = ++request->store->last_blob;
     }
@@ -55,7 +57,7 @@ struct part *blobs_attach(struct request *request, struct store_content *content
     return part;
 }
 
-bool blobs_admit(struct request *request, struct database *database, enum cap cap,
+bool blobs_admit(struct store_request *request, struct database *database, enum cap cap,
                  struct error *error)
 {
     uint64_t bytes = request->bytes + ROW_BYTES;
@@ -113,7 +115,7 @@ bool blobs_record(struct database *database, struct part *part, struct store_con
                         error);
 }
 
-bool blobs_collect(struct request *request, struct database *database, uint64_t blob,
+bool blobs_collect(struct store_request *request, struct database *database, uint64_t blob,
                    struct error *error)
 {
     if (!blob)
@@ -131,7 +133,7 @@ bool blobs_collect(struct request *request, struct database *database, uint64_t 
         return rows_end(&rows);
     rows_end(&rows);
 
-    struct dropped_blob *dropped = request_allocate(request, sizeof *dropped);
+    struct dropped_blob *dropped = store_request_allocate(request, sizeof *dropped);
 
     if (!dropped)
         return error_no_memory(error);
@@ -141,8 +143,8 @@ bool blobs_collect(struct request *request, struct database *database, uint64_t 
                         error);
 }
 
-bool blobs_release(struct request *request, struct database *database, const struct query *query,
-                   struct error *error)
+bool blobs_release(struct store_request *request, struct database *database,
+                   const struct query *query, struct error *error)
 {
     /* SQLite deletes all the rows before it returns the first. */
     struct rows rows = rows_begin(database, query, error);
@@ -170,7 +172,8 @@ static bool copy_out(const struct reading *reading, const struct rows *row, stru
     return true;
 }
 
-static bool run_reading(struct request *request, struct database *database, struct error *error)
+static bool run_reading(struct store_request *request, struct database *database,
+                        struct error *error)
 {
     const struct reading *reading = (struct reading *)request;
     struct rows rows = rows_begin(
@@ -195,12 +198,12 @@ bool store_blob_read(struct store *store, uint64_t blob, void *into, uint64_t si
         spool_unpin(file); /* the database will say what is wrong */
 
     struct reading *reading =
-        request_new(store, sizeof *reading, run_reading, done, context, error);
+        store_request_new(store, sizeof *reading, run_reading, done, context, error);
 
     if (!reading)
         return false;
     reading->blob = blob;
     reading->size = size;
     reading->into = into;
-    return request_send(&reading->request, error);
+    return store_request_send(&reading->request, error);
 }

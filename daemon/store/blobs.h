@@ -10,10 +10,11 @@
 enum cap { WITHIN_CAP, BEYOND_CAP };
 
 /* Makes the content a part of the request and gives it a blob id. NULL for no content. */
-struct part *blobs_attach(struct request *request, struct store_content *content, enum cap cap);
+struct part *blobs_attach(struct store_request *request, struct store_content *content,
+                          enum cap cap);
 
 /* Fails, before anything is written, if a part's file failed or the cap leaves no room. */
-bool blobs_admit(struct request *request, struct database *database, enum cap cap,
+bool blobs_admit(struct store_request *request, struct database *database, enum cap cap,
                  struct error *error);
 
 /* Gives the blob its row unless it has one, and gives what is to name it. `part` may be NULL. */
@@ -21,9 +22,9 @@ bool blobs_record(struct database *database, struct part *part, struct store_con
                   struct error *error);
 
 /* Deletes the blob unless something still names it. Comes after all recording. 0 is no blob. */
-bool blobs_collect(struct request *request, struct database *database, uint64_t blob,
+bool blobs_collect(struct store_request *request, struct database *database, uint64_t blob,
                    struct error *error);
 
 /* Runs a DELETE ... RETURNING blob, and collects those blobs. */
-bool blobs_release(struct request *request, struct database *database, const struct query *query,
-                   struct error *error);
+bool blobs_release(struct store_request *request, struct database *database,
+                   const struct query *query, struct error *error);

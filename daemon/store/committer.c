@@ -8,14 +8,14 @@
 
 static void move_all(struct list *to, struct list *from)
 {
-    for (struct request *request; (request = list_first(from, struct request, link));) {
+    for (struct store_request *request; (request = list_first(from, struct store_request, link));) {
         list_remove(&request->link);
         list_append(to, &request->link);
     }
 }
 
 /* Whether the transaction may go on: the request succeeded, or was refused before it wrote. */
-static bool run_request(struct database *database, struct request *request)
+static bool run_request(struct database *database, struct store_request *request)
 {
     int changes = sqlite3_total_changes(database->connection);
     uint64_t faults = database->faults;
@@ -36,12 +36,12 @@ static bool run_request(struct database *database, struct request *request)
 /* Runs the requests from `first` up to `end`. If that fails, the one to blame has the error. */
 static bool transact(struct database *database, struct list *first, const struct list *end)
 {
-    struct request *leader = CONTAINER_OF(first, struct request, link);
+    struct store_request *leader = CONTAINER_OF(first, struct store_request, link);
     uint64_t used_bytes = database->used_bytes;
     bool ok = database_run(database, PLAIN_QUERY("BEGIN"), &leader->error);
 
     for (struct list *link = first; ok && link != end; link = link->next)
-        ok = run_request(database, CONTAINER_OF(link, struct request, link));
+        ok = run_request(database, CONTAINER_OF(link, struct store_request, link));
     if (ok && database_measure(database, &leader->error) &&
         database_run(database, PLAIN_QUERY("COMMIT"), &leader->error))
         return true;
@@ -69,7 +69,7 @@ static bool take_batch(struct committer *committer, struct list *batch)
     while (committer->phase == COMMITTER_PAUSED ||
            (committer->phase == COMMITTER_RUNNING && list_empty(&committer->queued)))
         pthread_cond_wait(&committer->wake_thread, &committer->mutex);
-    list_for_each (request, &committer->queued, struct request, link) {
+    list_for_each (request, &committer->queued, struct store_request, link) {
         list_remove(&request->link);
         list_append(batch, &request->link);
         bytes += request->bytes;
@@ -107,8 +107,8 @@ static void on_committed(uv_async_t *handle)
     move_all(&committed, &committer->committed);
     committer->database_bytes = committer->committed_bytes;
     pthread_mutex_unlock(&committer->mutex);
-    list_for_each (request, &committed, struct request, link)
-        request_complete(request);
+    list_for_each (request, &committed, struct store_request, link)
+        store_request_complete(request);
 }
 
 static void set_phase(struct committer *committer, enum committer_phase phase)
@@ -156,7 +156,7 @@ void committer_resume(struct committer *committer)
     set_phase(committer, COMMITTER_RUNNING);
 }
 
-void committer_add(struct committer *committer, struct request *request)
+void committer_add(struct committer *committer, struct store_request *request)
 {
     pthread_mutex_lock(&committer->mutex);
     list_append(&committer->queued, &request->link);

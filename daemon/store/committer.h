@@ -26,7 +26,7 @@ bool committer_open(struct committer *committer, uv_loop_t *loop, struct databas
                     struct error *error);
 void committer_resume(struct committer *committer);
 
-void committer_add(struct committer *committer, struct request *request);
+void committer_add(struct committer *committer, struct store_request *request);
 
 /* Once every request is complete. `closed` is given `wake_loop`. */
 void committer_close(struct committer *committer, uv_close_cb closed);

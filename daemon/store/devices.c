@@ -5,18 +5,19 @@
 #include <xxhash.h>
 
 struct saving {
-    struct request request;
+    struct store_request request;
     size_t count;
     struct store_timing timings[];
 };
 
 struct draining {
-    struct request request;
+    struct store_request request;
     const char *device;
     bool drained;
 };
 
-static bool run_saving(struct request *request, struct database *database, struct error *error)
+static bool run_saving(struct store_request *request, struct database *database,
+                       struct error *error)
 {
     const struct saving *saving = (struct saving *)request;
 
@@ -38,28 +39,29 @@ static bool run_saving(struct request *request, struct database *database, struc
 bool store_timings_save(struct store *store, const struct store_timing *timings, size_t count,
                         store_done *done, void *context, struct error *error)
 {
-    struct saving *saving = request_new(store, sizeof *saving + count * sizeof *timings, run_saving,
-                                        done, context, error);
+    struct saving *saving = store_request_new(store, sizeof *saving + count * sizeof *timings,
+                                              run_saving, done, context, error);
 
     if (!saving)
         return false;
 
-    struct request *request = &saving->request;
+    struct store_request *request = &saving->request;
 
     saving->count = count;
     for (size_t i = 0; i < count; i++) {
         struct store_bytes history = timings[i].history;
 
         saving->timings[i] = (struct store_timing){
-            .device = request_copy_text(request, timings[i].device),
-            .key = request_copy_text(request, timings[i].key),
-            .history = {request_copy(request, history.data, history.size), history.size},
+            .device = store_request_copy_text(request, timings[i].device),
+            .key = store_request_copy_text(request, timings[i].key),
+            .history = {store_request_copy(request, history.data, history.size), history.size},
         };
     }
-    return request_send(request, error);
+    return store_request_send(request, error);
 }
 
-static bool run_draining(struct request *request, struct database *database, struct error *error)
+static bool run_draining(struct store_request *request, struct database *database,
+                         struct error *error)
 {
     const struct draining *draining = (struct draining *)request;
     const char *sql = draining->drained ? "INSERT OR IGNORE INTO drained VALUES (?)"
@@ -72,17 +74,17 @@ bool store_set_drained(struct store *store, const char *device, bool drained, st
                        void *context, struct error *error)
 {
     struct draining *draining =
-        request_new(store, sizeof *draining, run_draining, done, context, error);
+        store_request_new(store, sizeof *draining, run_draining, done, context, error);
 
     if (!draining)
         return false;
-    draining->device = request_copy_text(&draining->request, device);
+    draining->device = store_request_copy_text(&draining->request, device);
     draining->drained = drained;
-    return request_send(&draining->request, error);
+    return store_request_send(&draining->request, error);
 }
 
-bool devices_replay_drained(struct database *database, const struct store_replay *replay,
-                            struct error *error)
+bool stored_devices_replay_drained(struct database *database, const struct store_replay *replay,
+                                   struct error *error)
 {
     struct rows rows = rows_begin(database, PLAIN_QUERY("SELECT device FROM drained"), error);
 
@@ -91,8 +93,8 @@ bool devices_replay_drained(struct database *database, const struct store_replay
     return rows_end(&rows);
 }
 
-bool devices_replay_timings(struct database *database, const struct store_replay *replay,
-                            struct error *error)
+bool stored_devices_replay_timings(struct database *database, const struct store_replay *replay,
+                                   struct error *error)
 {
     struct rows rows = rows_begin(
         database, PLAIN_QUERY("SELECT device, key, history, checksum FROM timings"), error);

@@ -3,9 +3,9 @@
 
 #include "daemon/store/database.h"
 
-bool devices_replay_drained(struct database *database, const struct store_replay *replay,
-                            struct error *error);
+bool stored_devices_replay_drained(struct database *database, const struct store_replay *replay,
+                                   struct error *error);
 
 /* Leaves out damaged histories, which will be measured again. */
-bool devices_replay_timings(struct database *database, const struct store_replay *replay,
-                            struct error *error);
+bool stored_devices_replay_timings(struct database *database, const struct store_replay *replay,
+                                   struct error *error);

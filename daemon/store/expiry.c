@@ -12,7 +12,7 @@
 #define LONGEST_PAUSE 3600.0
 
 struct round {
-    struct request request;
+    struct store_request request;
     double cutoff; /* jobs that finished by then expire */
     double pause;  /* until the next round */
 };
@@ -41,7 +41,7 @@ static bool find_oldest(struct database *database, uint64_t *job, double *finish
     return rows_end(&rows);
 }
 
-static bool run_round(struct request *request, struct database *database, struct error *error)
+static bool run_round(struct store_request *request, struct database *database, struct error *error)
 {
     struct round *round = (struct round *)request;
 
@@ -58,14 +58,14 @@ static bool run_round(struct request *request, struct database *database, struct
                 return true;
             break;
         }
-        if (!jobs_delete(request, database, job, error))
+        if (!stored_jobs_delete(request, database, job, error))
             return false;
     }
     /* Gives free pages back to the file system, no more than the log can take at once. */
     return database_run(database, PLAIN_QUERY("PRAGMA incremental_vacuum(1024)"), error);
 }
 
-static void reply_round(struct request *request, const struct error *error)
+static void reply_round(struct store_request *request, const struct error *error)
 {
     schedule(&request->store->expiry, error ? SHORTEST_PAUSE : ((struct round *)request)->pause);
 }
@@ -74,7 +74,7 @@ static void on_timer(uv_timer_t *timer)
 {
     struct store *store = CONTAINER_OF(timer, struct store, expiry.timer);
     struct error ignored;
-    struct round *round = request_new(store, sizeof *round, run_round, NULL, NULL, &ignored);
+    struct round *round = store_request_new(store, sizeof *round, run_round, NULL, NULL, &ignored);
     struct timespec now;
 
     if (round) {
@@ -82,7 +82,7 @@ static void on_timer(uv_timer_t *timer)
         round->cutoff = (double)now.tv_sec + (double)now.tv_nsec / 1e9 - store->expiry.keep_seconds;
         round->request.reply = reply_round;
     }
-    if (!round || !request_send(&round->request, &ignored))
+    if (!round || !store_request_send(&round->request, &ignored))
         schedule(&store->expiry, SHORTEST_PAUSE);
 }
 

@@ -10,7 +10,7 @@ static const char *const names[STORE_SEQUENCE_COUNT] = {
 };
 
 struct reservation {
-    struct request request;
+    struct store_request request;
     enum store_sequence which;
     uint64_t bound;
 };
@@ -42,14 +42,15 @@ bool ids_open(struct store *store, struct error *error)
     return true;
 }
 
-static bool run_reservation(struct request *request, struct database *database, struct error *error)
+static bool run_reservation(struct store_request *request, struct database *database,
+                            struct error *error)
 {
     const struct reservation *reservation = (struct reservation *)request;
 
     return save_bound(database, reservation->which, reservation->bound, error);
 }
 
-static void reply_reservation(struct request *request, const struct error *error)
+static void reply_reservation(struct store_request *request, const struct error *error)
 {
     const struct reservation *reservation = (struct reservation *)request;
     struct sequence *sequence = &request->store->sequences[reservation->which];
@@ -64,14 +65,14 @@ static void reserve(struct store *store, enum store_sequence which, uint64_t bou
 {
     struct error ignored;
     struct reservation *reservation =
-        request_new(store, sizeof *reservation, run_reservation, NULL, NULL, &ignored);
+        store_request_new(store, sizeof *reservation, run_reservation, NULL, NULL, &ignored);
 
     if (!reservation)
         return;
     reservation->request.reply = reply_reservation;
     reservation->which = which;
     reservation->bound = bound;
-    store->sequences[which].is_reserving = request_send(&reservation->request, &ignored);
+    store->sequences[which].is_reserving = store_request_send(&reservation->request, &ignored);
 }
 
 bool store_take_id(struct store *store, enum store_sequence which, uint64_t *id,

@@ -31,14 +31,14 @@ enum column {
 };
 
 struct lookup {
-    struct request request;
+    struct store_request request;
     store_found *found;
     uint64_t id, array; /* one of them */
     struct store_job job;
 };
 
 struct listing {
-    struct request request;
+    struct store_request request;
     store_listed *listed;
     struct store_filter filter;
     struct store_job *jobs;
@@ -85,16 +85,16 @@ static void read_job(const struct rows *row, struct store_job *job, struct error
     }
 }
 
-static void copy_job(struct request *request, const struct rows *row, struct store_job *job)
+static void copy_job(struct store_request *request, const struct rows *row, struct store_job *job)
 {
     struct error cause;
 
     read_job(row, job, &cause);
-    job->key = request_copy_text(request, job->key);
-    job->label = request_copy_text(request, job->label);
-    job->document.data = request_copy(request, job->document.data, job->document.size);
-    job->result.data = request_copy(request, job->result.data, job->result.size);
-    job->error = request_copy(request, job->error, sizeof cause);
+    job->key = store_request_copy_text(request, job->key);
+    job->label = store_request_copy_text(request, job->label);
+    job->document.data = store_request_copy(request, job->document.data, job->document.size);
+    job->result.data = store_request_copy(request, job->result.data, job->result.size);
+    job->error = store_request_copy(request, job->error, sizeof cause);
 }
 
 static bool read_inputs(struct database *database, struct store_job *job, struct error *error)
@@ -129,7 +129,8 @@ static bool read_outputs(struct database *database, struct store_job *job, struc
     return rows_end(&rows);
 }
 
-bool jobs_replay(struct database *database, const struct store_replay *replay, struct error *error)
+bool stored_jobs_replay(struct database *database, const struct store_replay *replay,
+                        struct error *error)
 {
     struct rows rows = rows_begin(
         database, QUERY(SELECT_JOBS "WHERE state = ? ORDER BY id", SQL_INTEGER(STORE_QUEUED)),
@@ -145,7 +146,8 @@ bool jobs_replay(struct database *database, const struct store_replay *replay, s
     return rows_end(&rows);
 }
 
-static bool run_lookup(struct request *request, struct database *database, struct error *error)
+static bool run_lookup(struct store_request *request, struct database *database,
+                       struct error *error)
 {
     struct lookup *lookup = (struct lookup *)request;
     uint64_t wanted = lookup->array ? lookup->array : lookup->id;
@@ -162,7 +164,7 @@ static bool run_lookup(struct request *request, struct database *database, struc
            read_outputs(database, &lookup->job, error);
 }
 
-static void reply_lookup(struct request *request, const struct error *error)
+static void reply_lookup(struct store_request *request, const struct error *error)
 {
     const struct lookup *lookup = (struct lookup *)request;
 
@@ -172,7 +174,8 @@ static void reply_lookup(struct request *request, const struct error *error)
 static bool look_up(struct store *store, uint64_t id, uint64_t array, store_found *found,
                     void *context, struct error *error)
 {
-    struct lookup *lookup = request_new(store, sizeof *lookup, run_lookup, NULL, context, error);
+    struct lookup *lookup =
+        store_request_new(store, sizeof *lookup, run_lookup, NULL, context, error);
 
     if (!lookup)
         return false;
@@ -180,7 +183,7 @@ static bool look_up(struct store *store, uint64_t id, uint64_t array, store_foun
     lookup->found = found;
     lookup->id = id;
     lookup->array = array;
-    return request_send(&lookup->request, error);
+    return store_request_send(&lookup->request, error);
 }
 
 bool store_job_get(struct store *store, uint64_t id, store_found *found, void *context,
@@ -225,7 +228,8 @@ static bool grow(struct listing *listing, struct error *error)
     return true;
 }
 
-static bool run_listing(struct request *request, struct database *database, struct error *error)
+static bool run_listing(struct store_request *request, struct database *database,
+                        struct error *error)
 {
     struct listing *listing = (struct listing *)request;
     const struct store_filter *filter = &listing->filter;
@@ -249,7 +253,7 @@ static bool run_listing(struct request *request, struct database *database, stru
     return rows_end(&rows);
 }
 
-static void reply_listing(struct request *request, const struct error *error)
+static void reply_listing(struct store_request *request, const struct error *error)
 {
     struct listing *listing = (struct listing *)request;
 
@@ -261,13 +265,13 @@ bool store_job_list(struct store *store, const struct store_filter *filter, stor
                     void *context, struct error *error)
 {
     struct listing *listing =
-        request_new(store, sizeof *listing, run_listing, NULL, context, error);
+        store_request_new(store, sizeof *listing, run_listing, NULL, context, error);
 
     if (!listing)
         return false;
     listing->request.reply = reply_listing;
     listing->listed = listed;
     listing->filter = *filter;
-    listing->filter.label = request_copy_text(&listing->request, filter->label);
-    return request_send(&listing->request, error);
+    listing->filter.label = store_request_copy_text(&listing->request, filter->label);
+    return store_request_send(&listing->request, error);
 }

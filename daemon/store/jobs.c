@@ -7,7 +7,7 @@
 #include <xxhash.h>
 
 struct submission {
-    struct request request;
+    struct store_request request;
     store_submitted *submitted;
     struct store_job job;
     struct part *inputs[LIMIT_OPERANDS];
@@ -15,7 +15,7 @@ struct submission {
 };
 
 struct finish {
-    struct request request;
+    struct store_request request;
     struct store_outcome outcome;
     struct part *outputs[LIMIT_OPERANDS];
     struct part *arrays[LIMIT_OPERANDS];
@@ -86,7 +86,8 @@ static bool insert_input(struct submission *submission, struct database *databas
                         error);
 }
 
-static bool run_submission(struct request *request, struct database *database, struct error *error)
+static bool run_submission(struct store_request *request, struct database *database,
+                           struct error *error)
 {
     struct submission *submission = (struct submission *)request;
 
@@ -104,7 +105,7 @@ static bool run_submission(struct request *request, struct database *database, s
     return true;
 }
 
-static void reply_submission(struct request *request, const struct error *error)
+static void reply_submission(struct store_request *request, const struct error *error)
 {
     const struct submission *submission = (struct submission *)request;
 
@@ -117,12 +118,12 @@ bool store_job_submit(struct store *store, struct store_job *job, store_submitte
                       void *context, struct error *error)
 {
     struct submission *submission =
-        request_new(store, sizeof *submission, run_submission, NULL, context, error);
+        store_request_new(store, sizeof *submission, run_submission, NULL, context, error);
 
     if (!submission)
         return false;
 
-    struct request *request = &submission->request;
+    struct store_request *request = &submission->request;
 
     request->reply = reply_submission;
     request->owner = job->owner;
@@ -130,13 +131,14 @@ bool store_job_submit(struct store *store, struct store_job *job, store_submitte
     request->job = job->id;
     submission->submitted = submitted;
     submission->job = *job;
-    submission->job.key = request_copy_text(request, job->key);
-    submission->job.label = request_copy_text(request, job->label);
-    submission->job.document.data = request_copy(request, job->document.data, job->document.size);
+    submission->job.key = store_request_copy_text(request, job->key);
+    submission->job.label = store_request_copy_text(request, job->label);
+    submission->job.document.data =
+        store_request_copy(request, job->document.data, job->document.size);
     for (int i = 0; i < LIMIT_OPERANDS; i++)
         if (!job->inputs[i].source_job)
             submission->inputs[i] = blobs_attach(request, &job->inputs[i].content, WITHIN_CAP);
-    return request_send(request, error);
+    return store_request_send(request, error);
 }
 
 static bool mark_finished(struct database *database, const struct store_outcome *outcome,
@@ -185,7 +187,7 @@ static bool insert_output(struct finish *finish, struct database *database, int 
                         error);
 }
 
-static bool delete_inputs(struct request *request, struct database *database, uint64_t id,
+static bool delete_inputs(struct store_request *request, struct database *database, uint64_t id,
                           struct error *error)
 {
     return blobs_release(request, database,
@@ -201,7 +203,7 @@ static bool replace_arrays(struct finish *finish, struct database *database, str
 
     for (int i = 0; i < LIMIT_OPERANDS; i++)
         if (arrays[i].id &&
-            !arrays_replace(database, &arrays[i], finish->arrays[i], &old_blobs[i], error))
+            !stored_arrays_replace(database, &arrays[i], finish->arrays[i], &old_blobs[i], error))
             return false;
     for (int i = 0; i < LIMIT_OPERANDS; i++)
         if (!blobs_collect(&finish->request, database, old_blobs[i], error))
@@ -209,7 +211,8 @@ static bool replace_arrays(struct finish *finish, struct database *database, str
     return true;
 }
 
-static bool run_finish(struct request *request, struct database *database, struct error *error)
+static bool run_finish(struct store_request *request, struct database *database,
+                       struct error *error)
 {
     struct finish *finish = (struct finish *)request;
     const struct store_outcome *outcome = &finish->outcome;
@@ -242,19 +245,21 @@ static struct part *attach_array(struct finish *finish, const struct store_outco
 bool store_job_finish(struct store *store, struct store_outcome *outcome, store_done *done,
                       void *context, struct error *error)
 {
-    struct finish *finish = request_new(store, sizeof *finish, run_finish, done, context, error);
+    struct finish *finish =
+        store_request_new(store, sizeof *finish, run_finish, done, context, error);
 
     if (!finish)
         return false;
 
-    struct request *request = &finish->request;
+    struct store_request *request = &finish->request;
 
     request->owner = outcome->owner;
     request->ordering = AMONG_FINISHES;
     request->job = outcome->id;
     finish->outcome = *outcome;
-    finish->outcome.result.data = request_copy(request, outcome->result.data, outcome->result.size);
-    finish->outcome.error = request_copy(request, outcome->error, sizeof *outcome->error);
+    finish->outcome.result.data =
+        store_request_copy(request, outcome->result.data, outcome->result.size);
+    finish->outcome.error = store_request_copy(request, outcome->error, sizeof *outcome->error);
     for (int i = 0; i < LIMIT_OPERANDS; i++)
         finish->outputs[i] = blobs_attach(request, &outcome->outputs[i].content, BEYOND_CAP);
     for (int i = 0; i < LIMIT_OPERANDS; i++) {
@@ -263,11 +268,11 @@ bool store_job_finish(struct store *store, struct store_outcome *outcome, store_
         request->ordering = AMONG_ALL;
         finish->arrays[i] = attach_array(finish, outcome, &outcome->arrays[i].content);
     }
-    return request_send(request, error);
+    return store_request_send(request, error);
 }
 
-bool jobs_delete(struct request *request, struct database *database, uint64_t id,
-                 struct error *error)
+bool stored_jobs_delete(struct store_request *request, struct database *database, uint64_t id,
+                        struct error *error)
 {
     return delete_inputs(request, database, id, error) &&
            blobs_release(request, database,

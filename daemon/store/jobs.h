@@ -7,7 +7,8 @@
 #include "daemon/store/request.h"
 
 /* With its inputs and outputs. */
-bool jobs_delete(struct request *request, struct database *database, uint64_t id,
-                 struct error *error);
+bool stored_jobs_delete(struct store_request *request, struct database *database, uint64_t id,
+                        struct error *error);
 
-bool jobs_replay(struct database *database, const struct store_replay *replay, struct error *error);
+bool stored_jobs_replay(struct database *database, const struct store_replay *replay,
+                        struct error *error);

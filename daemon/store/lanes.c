@@ -9,7 +9,7 @@ void lanes_init(struct lanes *lanes, struct committer *committer)
         list_init(&lanes->lanes[i].waiting);
 }
 
-static bool must_wait(const struct lane *lane, const struct request *request)
+static bool must_wait(const struct lane *lane, const struct store_request *request)
 {
     if (request->ordering & lane->orderings)
         return true;
@@ -21,14 +21,14 @@ static bool must_wait(const struct lane *lane, const struct request *request)
     return false;
 }
 
-static void note_waiting(struct lane *lane, const struct request *request)
+static void note_waiting(struct lane *lane, const struct store_request *request)
 {
     lane->orderings |= request->ordering;
     if (request->ordering == AMONG_SUBMISSIONS && !lane->first_job)
         lane->first_job = request->job;
 }
 
-void lanes_add(struct lanes *lanes, struct request *request)
+void lanes_add(struct lanes *lanes, struct store_request *request)
 {
     struct lane *lane = &lanes->lanes[request->owner % LANE_COUNT];
 
@@ -46,7 +46,7 @@ static void advance(struct lane *lane, struct committer *committer)
 
     lane->orderings = 0;
     lane->first_job = 0;
-    list_for_each (request, &lane->waiting, struct request, link) {
+    list_for_each (request, &lane->waiting, struct store_request, link) {
         if (must_wait(lane, request)) {
             note_waiting(lane, request);
         } else {

@@ -23,7 +23,7 @@ struct lanes {
 void lanes_init(struct lanes *lanes, struct committer *committer);
 
 /* Passes the request to the committer as soon as it may go. */
-void lanes_add(struct lanes *lanes, struct request *request);
+void lanes_add(struct lanes *lanes, struct store_request *request);
 
 /* After a spool write has ended. */
 void lanes_advance(struct lanes *lanes);

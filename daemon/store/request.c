@@ -10,16 +10,16 @@ struct allocation {
     max_align_t data[];
 };
 
-static void reply_done(struct request *request, const struct error *error)
+static void reply_done(struct store_request *request, const struct error *error)
 {
     if (request->done)
         request->done(request->context, error);
 }
 
-void *request_new(struct store *store, size_t size, request_run *run, store_done *done,
-                  void *context, struct error *error)
+void *store_request_new(struct store *store, size_t size, store_request_run *run, store_done *done,
+                        void *context, struct error *error)
 {
-    struct request *request = calloc(1, size);
+    struct store_request *request = calloc(1, size);
 
     if (!request) {
         (void)error_no_memory(error);
@@ -34,7 +34,7 @@ void *request_new(struct store *store, size_t size, request_run *run, store_done
     return request;
 }
 
-void *request_allocate(struct request *request, size_t size)
+void *store_request_allocate(struct store_request *request, size_t size)
 {
     struct allocation *allocation = size < SIZE_MAX / 2 ? malloc(sizeof *allocation + size) : NULL;
 
@@ -48,19 +48,19 @@ void *request_allocate(struct request *request, size_t size)
     return allocation->data;
 }
 
-void *request_copy(struct request *request, const void *data, size_t size)
+void *store_request_copy(struct store_request *request, const void *data, size_t size)
 {
-    void *copy = data ? request_allocate(request, size) : NULL;
+    void *copy = data ? store_request_allocate(request, size) : NULL;
 
     return copy ? memcpy(copy, data, size) : NULL;
 }
 
-const char *request_copy_text(struct request *request, const char *text)
+const char *store_request_copy_text(struct store_request *request, const char *text)
 {
-    return text ? request_copy(request, text, strlen(text) + 1) : NULL;
+    return text ? store_request_copy(request, text, strlen(text) + 1) : NULL;
 }
 
-static void release(struct request *request)
+static void release(struct store_request *request)
 {
     struct store *store = request->store;
 
@@ -75,7 +75,7 @@ static void release(struct request *request)
     store_work_ends(store);
 }
 
-bool request_send(struct request *request, struct error *error)
+bool store_request_send(struct store_request *request, struct error *error)
 {
     if (request->lacks_memory) {
         release(request);
@@ -89,7 +89,7 @@ bool request_send(struct request *request, struct error *error)
     return true;
 }
 
-void request_complete(struct request *request)
+void store_request_complete(struct store_request *request)
 {
     if (!request->failed) {
         for (int i = 0; i < request->part_count; i++)

@@ -1,8 +1,8 @@
 /*
  * A request: one unit of work for the store, which begins and ends on the loop.
  *
- *   request_new -> request_send -> its lane, while large contents are written -> the committer,
- *   which calls `run` -> request_complete, which calls `reply`
+ * Once sent, it waits in its lane while large contents are written. Then the committer calls `run`,
+ * and after the commit the loop completes it, which calls `reply`.
  *
  * It belongs to one thread at a time. Each kind embeds it as its first member.
  */
@@ -32,17 +32,18 @@ struct dropped_blob {
     uint64_t id;
 };
 
-struct request;
+struct store_request;
 
 /* Within a transaction. It is called again if that is rolled back, so it must start afresh. */
-typedef bool request_run(struct request *request, struct database *database, struct error *error);
-typedef void request_reply(struct request *request, const struct error *error);
+typedef bool store_request_run(struct store_request *request, struct database *database,
+                               struct error *error);
+typedef void store_request_reply(struct store_request *request, const struct error *error);
 
-struct request {
+struct store_request {
     struct list link;
     struct store *store;
-    request_run *run;
-    request_reply *reply; /* by default, calls `done` */
+    store_request_run *run;
+    store_request_reply *reply; /* by default, calls `done` */
     store_done *done;
     void *context;
 
@@ -63,18 +64,18 @@ struct request {
 };
 
 /* `size` is that of the embedding structure, which is zeroed. */
-void *request_new(struct store *store, size_t size, request_run *run, store_done *done,
-                  void *context, struct error *error);
+void *store_request_new(struct store *store, size_t size, store_request_run *run, store_done *done,
+                        void *context, struct error *error);
 
 /*
  * Memory that goes with the request. A failure gives NULL and sets `lacks_memory`, which fails the
  * request when it is sent or has run. Copying a null pointer gives one.
  */
-void *request_allocate(struct request *request, size_t size);
-void *request_copy(struct request *request, const void *data, size_t size);
-const char *request_copy_text(struct request *request, const char *text);
+void *store_request_allocate(struct store_request *request, size_t size);
+void *store_request_copy(struct store_request *request, const void *data, size_t size);
+const char *store_request_copy_text(struct store_request *request, const char *text);
 
 /* Frees the request if it fails. */
-bool request_send(struct request *request, struct error *error);
+bool store_request_send(struct store_request *request, struct error *error);
 
-void request_complete(struct request *request);
+void store_request_complete(struct store_request *request);

@@ -52,10 +52,10 @@ bool store_start(struct store *store, const struct store_replay *replay, struct 
 
     /* One transaction spares each query its own locking. */
     bool ok = database_run(database, PLAIN_QUERY("BEGIN"), error) &&
-              (!replay->drained || devices_replay_drained(database, replay, error)) &&
-              (!replay->timing || devices_replay_timings(database, replay, error)) &&
-              (!replay->array || arrays_replay(database, replay, error)) &&
-              (!replay->job || jobs_replay(database, replay, error));
+              (!replay->drained || stored_devices_replay_drained(database, replay, error)) &&
+              (!replay->timing || stored_devices_replay_timings(database, replay, error)) &&
+              (!replay->array || stored_arrays_replay(database, replay, error)) &&
+              (!replay->job || stored_jobs_replay(database, replay, error));
 
     database_roll_back(database);
     if (!ok)
