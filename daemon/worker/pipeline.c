@@ -48,6 +48,12 @@ struct flight {
     bool is_brief, has_callback;
 };
 
+/* Orders of one kind in a row, none much colder than the one before. */
+struct streak {
+    double cold_seconds; /* of the last */
+    int length;
+};
+
 struct pipeline {
     struct device *device;
     struct memory *memory;
@@ -58,7 +64,7 @@ struct pipeline {
     double last_progress;
     bool is_skipping;
     uint32_t skipped_epoch;
-    unsigned char cold_streaks[CALL_KIND_COUNT + 1];
+    struct streak streaks[CALL_KIND_COUNT + 1];
 };
 
 struct pipeline *pipeline_open(struct device *device, struct memory *memory, int wake,
@@ -268,11 +274,13 @@ static bool was_cold(struct pipeline *pipeline, const struct flight *flight)
 {
     const struct report *report = &flight->report;
     double seconds = report->upload.seconds + report->compute.seconds + report->download.seconds;
-    unsigned char *streak = &pipeline->cold_streaks[flight->kind];
-    bool is_sizeable = flight->admission.cold_seconds > COLD_FRACTION * seconds;
+    double cold_seconds = flight->admission.cold_seconds;
+    struct streak *streak = &pipeline->streaks[flight->kind];
+    bool is_alike = cold_seconds > 0 && cold_seconds <= 2 * streak->cold_seconds;
 
-    *streak = flight->admission.cold_seconds > 0 ? MIN(*streak + 1, COLD_STREAK + 1) : 0;
-    return flight->launch.was_cold || (is_sizeable && *streak <= COLD_STREAK);
+    *streak = (struct streak){cold_seconds, is_alike ? MIN(streak->length + 1, COLD_STREAK) : 0};
+    return flight->launch.was_cold ||
+           (cold_seconds > COLD_FRACTION * seconds && streak->length < COLD_STREAK);
 }
 
 static cl_int status_of(const struct flight *flight)
