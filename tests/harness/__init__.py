@@ -1,6 +1,6 @@
 """What end-to-end tests and benchmarks share: a client, shared arrays and private daemons."""
 
-from .arrays import Ref, Shared, View, random_array
+from .arrays import Ref, Shared, View, integers, random_array
 from .daemon import Daemon, eventually
 from .machine import BUILD, ROOT, Sandbox, oclgrind_library
 from .rpc import Client, RpcError, job, refused
@@ -16,6 +16,7 @@ __all__ = [
     "Shared",
     "View",
     "eventually",
+    "integers",
     "job",
     "oclgrind_library",
     "random_array",

@@ -27,7 +27,12 @@ def random_array(rng: np.random.Generator, shape: Sequence[int], dtype: DTypeLik
         return np.asarray(rng.uniform(-1, 1, shape), dtype)
     if dtype.kind == "b":
         return rng.random(shape) < 0.5
-    return rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True)
+    return rng.integers(0, 256, (*shape, dtype.itemsize), np.uint8).view(dtype).reshape(shape)
+
+
+def integers(rng: np.random.Generator, *shape: int) -> Array:
+    """Small whole numbers as float32, whose products are exact in any order of summation."""
+    return rng.integers(-4, 5, shape).astype(np.float32)
 
 
 def to_inline(array: Array) -> dict[str, Any]:

@@ -31,7 +31,11 @@ def oclgrind_library() -> Path | None:
 def installed_drivers() -> dict[str, str]:
     """The libraries that the ICD loader would open, by the name of their ICD file."""
     folder = Path(os.environ.get("OCL_ICD_VENDORS", "/etc/OpenCL/vendors"))
-    return {path.name: path.read_text().strip() for path in folder.glob("*.icd")}
+    drivers = {path.name: path.read_text().strip() for path in folder.glob("*.icd")}
+    if not any("nvidia" in library for library in drivers.values()):
+        # Containers often have this library without its file. The loader skips one that is absent.
+        drivers["nvidia.icd"] = "libnvidia-opencl.so.1"
+    return drivers
 
 
 class Sandbox:

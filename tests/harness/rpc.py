@@ -159,7 +159,13 @@ class Client:
         """Waits for any reply, and returns the msgid of the oldest that has not been taken."""
         while not self._replies:
             self._receive()
-        return next(iter(self._replies))
+        return next(iter(self._replies.keys()))
+
+    def answered(self, seconds: float) -> list[int]:
+        """The msgids of the replies that have not been taken, waiting that long for more."""
+        if select.select([self.socket], [], [], seconds)[0]:
+            self._receive()
+        return list(self._replies)
 
     def is_answered(self, msgid: int) -> bool:
         """Whether that reply has come by the end of one more round trip."""

@@ -1,0 +1,101 @@
+"""Runs suites, reports each row as it is measured, and prints the table."""
+
+import argparse
+import json
+import sys
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+from . import kernels, overhead, placement, sharing, simulated
+from .report import HEADER, Row, hardware
+from .rig import Rig, Skipped
+
+Suite = Callable[[Rig], Iterator[Row]]
+
+SUITES: dict[str, Suite] = {
+    "cpu-sgemm": partial(kernels.cpu_gemm, dtype="float32"),
+    "cpu-dgemm": partial(kernels.cpu_gemm, dtype="float64"),
+    "cpu-transpose": kernels.cpu_transpose,
+    "cpu-round-trip": overhead.round_trip,
+    "cpu-memory": overhead.memory,
+    "cpu-split": placement.split,
+    "cpu-streaming": placement.streaming,
+    "cpu-latency": partial(sharing.latency, kind="cpu"),
+    "cpu-fairness": partial(sharing.fairness, kind="cpu"),
+    "gpu-sgemm": partial(kernels.gpu_gemm, dtype="float32", target=2),
+    "gpu-dgemm": partial(kernels.gpu_gemm, dtype="float64", target=0.85),
+    "gpu-portable": kernels.gpu_portable,
+    "gpu-transpose": kernels.gpu_transpose,
+    "gpu-from-host": placement.from_host,
+    "gpu-auto": partial(placement.auto, resident=False),
+    "gpu-auto-resident": partial(placement.auto, resident=True),
+    "gpu-latency": partial(sharing.latency, kind="gpu"),
+    "gpu-fairness": partial(sharing.fairness, kind="gpu"),
+    "simulated": simulated.simulated,
+}
+
+
+def select(word: str) -> list[str]:
+    names = [word] if word in SUITES else [name for name in SUITES if name.startswith(word + "-")]
+    if not names:
+        raise argparse.ArgumentTypeError(f"there is no suite {word!r}")
+    return names
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="tests/bench/run",
+        description="Measures hcd beside its peers. Fails if a suite does, not on a missed target.",
+        epilog="suites: " + " ".join(SUITES),
+    )
+    add = parser.add_argument
+    add("suites", nargs="*", type=select, metavar="SUITE", help="also cpu or gpu; default: all")
+    add("--json", type=Path, metavar="FILE", help="also write the rows there, as they come")
+    add("--gpu", default="gpu0", metavar="DEVICE", help="the device for the gpu suites")
+    add("--shrink", type=int, default=1, metavar="N", help="divide sizes and durations by N")
+    return parser.parse_args()
+
+
+def progress(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    rig = Rig(arguments.gpu, arguments.shrink)
+    rows: list[Row] = []
+    unmeasured: dict[str, str] = {}
+    status = 0
+
+    def save() -> None:
+        if arguments.json:
+            facts = {"hardware": hardware(rig.devices), "unmeasured": unmeasured}
+            text = json.dumps(facts | {"rows": [row.facts() for row in rows]}, indent=1)
+            arguments.json.write_text(text + "\n")
+
+    for name in [name for names in arguments.suites for name in names] or list(SUITES):
+        start = time.monotonic()
+        try:
+            for row in rig.measure(SUITES[name]):
+                rows.append(row)
+                progress(row.markdown())
+                save()
+        except Skipped as reason:
+            unmeasured[name] = f"skipped: {reason}"
+        except Exception as error:
+            traceback.print_exc()
+            unmeasured[name] = f"FAILED: {error!r:.300}"
+            status = 1
+        progress(f"{name}: {unmeasured.get(name, 'done')} ({time.monotonic() - start:.1f} s)")
+    save()
+
+    print(hardware(rig.devices), "", HEADER, *(row.markdown() for row in rows), sep="\n")
+    if unmeasured:
+        print("", *(f"- {name} {why}" for name, why in unmeasured.items()), sep="\n")
+    return status
+
+
+sys.exit(main())

@@ -1,0 +1,27 @@
+/*
+ * What the benchmark's C programs share. Each is one contender in a race that Python runs.
+ *
+ * A contender prints a line that describes it. Then, for each count that it reads, it does its work
+ * that many times and prints the seconds that one took. Any failure ends the program.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+_Noreturn void fail(const char *what);
+
+static inline void require(bool condition, const char *what)
+{
+    if (!condition)
+        fail(what);
+}
+
+size_t parse_count(const char *text);
+
+/* Returns when the input ends. `repeat` returns only once its work is complete. */
+void contender_serve(const char *description, void (*repeat)(void *context, size_t count),
+                     void *context);
+
+/* Maps the inherited memfd whose number is `fd_text`. */
+void *contender_map(const char *fd_text, size_t bytes);

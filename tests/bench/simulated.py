@@ -1,0 +1,23 @@
+"""The scheduler alone, on the simulator's large workload."""
+
+import json
+import math
+import subprocess
+from collections.abc import Iterator
+
+from harness import BUILD
+
+from .report import Row
+from .rig import Rig
+
+
+def simulated(rig: Rig) -> Iterator[Row]:
+    facts = json.loads(subprocess.check_output([BUILD / "tests" / "simulate", "--benchmark"]))
+    bound = ("the lower bound", facts["lower_bound"])
+    yield Row("Simulated: makespan", facts["makespan"], "s", "≤", 1.15, bound)
+    yield Row("Simulated: round-robin's makespan", facts["round_robin"], "s", ">", 1.15, bound)
+
+    (short, cheap), *_, (long, dear) = facts["decision_seconds"]
+    work = f"Simulated: a decision with {long:,} jobs queued"
+    growth = round(math.log(long) / math.log(short), 2)
+    yield Row(work, dear * 1e6, "µs", "≤", growth, (f"with {short:,}", cheap * 1e6))
