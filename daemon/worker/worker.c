@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
@@ -29,32 +30,49 @@ struct worker {
     struct link_usage told; /* what the daemon last heard */
 };
 
-static bool find_device(const struct link_start *start, size_t *index, struct error *error)
+static bool find_device(const struct link_start *request, size_t *index, struct error *error)
 {
     struct device_info infos[LIMIT_DEVICES];
     size_t count = device_list(infos, LIMIT_DEVICES);
     int twin = 0;
 
     for (*index = 0; *index < count; ++*index)
-        if (link_are_twins(&infos[*index], &start->info) && twin++ == start->twin)
+        if (link_are_twins(&infos[*index], &request->info) && twin++ == request->twin)
             return true;
-    return error_set(error, ERROR_NO_DEVICE, "OpenCL no longer lists %s", start->info.name);
+    return error_set(error, ERROR_NO_DEVICE, "OpenCL no longer lists %s", request->info.name);
 }
 
-static bool open_device(struct worker *worker, const struct link_start *start, struct error *error)
+static bool open_device(struct worker *worker, const struct link_start *request,
+                        struct error *error)
 {
     size_t index;
 
-    if (!find_device(start, &index, error) ||
+    if (!find_device(request, &index, error) ||
         !(worker->device = device_open(index, worker->program_cache, error)))
         return false;
-    worker->device->info = start->info;
+    worker->device->info = request->info;
     if (!(worker->memory = memory_open(worker->device, error)) ||
         !(worker->pipeline = pipeline_open(worker->device, worker->memory, worker->wake, error)) ||
         !(worker->builder = builder_start(worker->device, worker->wake, error)))
         return false;
     link_send(worker->channel, LINK_READY, &worker->device->info);
     return true;
+}
+
+/*
+ * A CPU driver's threads inherit the policy of the one that starts them. As batch threads they do
+ * not preempt us each time we enqueue, which saves a third of the context switches of small tasks.
+ */
+static bool start(struct worker *worker, const struct link_start *request, struct error *error)
+{
+    static const struct sched_param no_priority;
+    bool is_batch = request->info.class == CLASS_CPU && sched_getscheduler(0) == SCHED_OTHER &&
+                    sched_setscheduler(0, SCHED_BATCH, &no_priority) == 0;
+    bool is_open = open_device(worker, request, error);
+
+    if (is_batch)
+        sched_setscheduler(0, SCHED_OTHER, &no_priority);
+    return is_open;
 }
 
 static bool take_order(struct worker *worker, const struct link_message *received,
@@ -83,7 +101,7 @@ static bool obey(struct worker *worker, const struct link_message *received, str
 
     if (!worker->device)
         return received->kind == LINK_START
-                   ? open_device(worker, &body->start, error)
+                   ? start(worker, &body->start, error)
                    : error_set(error, ERROR_BAD_MESSAGE, "the daemon named no device");
     switch (received->kind) {
     case LINK_ORDER:
