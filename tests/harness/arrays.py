@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import fcntl
 import math
 import mmap
@@ -16,6 +17,10 @@ from numpy.typing import DTypeLike, NDArray
 
 Array = NDArray[Any]
 Order = Literal["C", "F"]
+
+# Pythons that are built against an old libc, such as conda's, lack these and os.memfd_create.
+MFD_CLOEXEC, MFD_ALLOW_SEALING = 1, 2
+F_ADD_SEALS, F_SEAL_SHRINK, F_SEAL_GROW = 1033, 2, 4
 
 
 def random_array(rng: np.random.Generator, shape: Sequence[int], dtype: DTypeLike) -> Array:
@@ -50,6 +55,16 @@ def from_inline(document: dict[str, Any]) -> Array:
     return flat.reshape(document["shape"], order=document["order"])
 
 
+def sealed_memfd(size: int) -> int:
+    libc = ctypes.CDLL(None, use_errno=True)
+    fd: int = libc.memfd_create(b"hcd-test", MFD_CLOEXEC | MFD_ALLOW_SEALING)
+    if fd < 0:
+        raise OSError(ctypes.get_errno(), "cannot make a memfd")
+    os.ftruncate(fd, size)
+    fcntl.fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW)
+    return fd
+
+
 class Shared:
     """A sealed memfd, mapped as `array`. In a request it is an `fd` array.
 
@@ -62,9 +77,7 @@ class Shared:
         """With `fd`, takes over and maps a memfd that exists."""
         size = max(math.prod(shape) * np.dtype(dtype).itemsize, 1)
         if fd is None:
-            fd = os.memfd_create("hcd-test", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
-            os.ftruncate(fd, size)
-            fcntl.fcntl(fd, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW)
+            fd = sealed_memfd(size)
         weakref.finalize(self, os.close, fd)
         self.fd = fd
         self.order = order
