@@ -36,6 +36,33 @@ struct strip {
     int count, run, gap;
 };
 
+INLINE int strip_column(struct strip strip, int i)
+{
+    return i / strip.run * strip.gap + i % strip.run;
+}
+
+/* `width` is the number of c's columns from `first` on. Real elements go in pairs if they can. */
+INLINE void strip_write(global element *first, long stride, int width, struct strip strip,
+                        const element *values)
+{
+#if !COMPLEX
+    typedef JOIN(REAL, 2) pair;
+
+    if (stride == 1 && strip_column(strip, strip.count - 1) < width &&
+        (size_t)first % sizeof(pair) == 0) {
+#pragma unroll
+        for (int i = 0; i < STRIP_MAX; i += 2)
+            if (i < strip.count)
+                *(global pair *)(first + strip_column(strip, i)) = (pair)(values[i], values[i + 1]);
+        return;
+    }
+#endif
+#pragma unroll
+    for (int i = 0; i < STRIP_MAX; i++)
+        if (i < strip.count && strip_column(strip, i) < width)
+            first[strip_column(strip, i) * stride] = values[i];
+}
+
 /*
  * c = alpha * sums + beta * c, on the part of the strip that lies inside c. All reads come before
  * the first write, so that they wait for memory together.
@@ -43,26 +70,22 @@ struct strip {
 INLINE void strip_update(global element *memory, struct matrix c, struct strip strip,
                          const element *sums, element alpha, element beta)
 {
-    long first = matrix_index(c, strip.row, strip.column);
+    global element *first = memory + matrix_index(c, strip.row, strip.column);
     int width = strip.row < c.rows ? min(c.columns - strip.column, (long)INT_MAX) : 0;
     element results[STRIP_MAX];
 
 #pragma unroll
-    for (int i = 0; i < STRIP_MAX; i++) {
-        int column = i / strip.run * strip.gap + i % strip.run;
-        bool is_read = i < strip.count && column < width && !element_equals(beta, 0);
-
-        results[i] = is_read ? memory[first + column * c.column_stride] : (element)0;
-    }
+    for (int i = 0; i < STRIP_MAX; i++)
+        results[i] = i < strip.count ? element_scale(alpha, sums[i]) : (element)0;
+    if (!element_equals(beta, 0)) {
 #pragma unroll
-    for (int i = 0; i < STRIP_MAX; i++) {
-        int column = i / strip.run * strip.gap + i % strip.run;
+        for (int i = 0; i < STRIP_MAX; i++) {
+            int column = strip_column(strip, i);
+            bool is_inside = i < strip.count && column < width;
 
-        if (i < strip.count && column < width) {
-            element product = element_scale(alpha, sums[i]);
-
-            memory[first + column * c.column_stride] =
-                element_equals(beta, 0) ? product : product + element_scale(beta, results[i]);
+            results[i] +=
+                element_scale(beta, is_inside ? first[column * c.column_stride] : (element)0);
         }
     }
+    strip_write(first, c.column_stride, width, strip, results);
 }

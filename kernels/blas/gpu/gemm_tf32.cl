@@ -22,24 +22,24 @@
 /* No sum of products below this overflows, so the order of summing cannot decide where Inf is. */
 #define LARGEST_SUM 0x1p126f
 
-#define TF32_MASK 0xffffe000u
-#define TF32_HALF_UNIT 0x1000u
+/* The bits of a float that TF32 lacks. */
+#define SURPLUS 0x1fffu
 
 static float4 high_part(float4 value)
 {
-    return as_float4((as_uint4(value) + TF32_HALF_UNIT) & TF32_MASK);
+    return as_float4((as_uint4(value) + (SURPLUS + 1) / 2) & ~SURPLUS);
 }
 
 /*
- * The rest has one bit too many at most. That tie goes the way that makes the whole value larger,
- * since the tensor cores truncate: so a product is off by no more than 2^-21.
+ * The nearest value that the parts hold exactly. Two parts lack one bit at most. That tie goes away
+ * from zero, since the tensor cores truncate: so a product is off by no more than 2^-21.
  */
-static float4 low_part(float4 value, float4 high)
+static float4 rounded(float4 value)
 {
-    uint4 rest = as_uint4(value - high);
-    uint4 is_opposite = (rest ^ as_uint4(value)) >> 31;
+    float4 high = high_part(value);
+    uint4 lacks_bit = min(as_uint4(value - high) & SURPLUS, 1u);
 
-    return as_float4((rest + TF32_HALF_UNIT - is_opposite) & TF32_MASK);
+    return SPLIT ? as_float4(as_uint4(value) + lacks_bit) : high;
 }
 
 /* The largest magnitude, or Inf if a value does not split cleanly. */
@@ -81,7 +81,7 @@ CREW_KERNEL void pack_a(global const float *memory, struct matrix a, global char
         uint k = i / WARP % SLICES * 8 + i % 4;
         float4 value = {piece[row][k], piece[row + 8][k], piece[row][k + 4], piece[row + 8][k + 4]};
 
-        packed[i] = value;
+        packed[i] = rounded(value);
         peak = fmax(peak, vector_peak(value));
     }
     peak_raise(scratch, panel, piece_sliver(a), peak);
@@ -101,11 +101,11 @@ CREW_KERNEL void pack_b(global const float *memory, struct matrix b, global char
     piece_gather(piece, memory, b);
     for (uint i = get_local_id(0); i < PART_VECTORS; i += CREW) {
         float4 value = vload4(i / 8 % CELLS_ALONG_K, piece[i / 8 / CELLS_ALONG_K * 8 + i % 8]);
-        float4 high = high_part(value);
+        float4 high = high_part(rounded(value));
 
         packed[i] = high;
         if (SPLIT)
-            packed[PART_VECTORS + i] = low_part(value, high);
+            packed[PART_VECTORS + i] = rounded(value) - high;
         peak = fmax(peak, vector_peak(value));
     }
     peak_raise(scratch, panel, piece_sliver(b), peak);
@@ -165,9 +165,9 @@ INLINE void stage_multiply(local const char *stage, float *sums)
     for (int i = 0; i < SLICES; i++) {
         float4 value = a[i * WARP];
 
-        a_high[i] = settled(high_part(value));
+        a_high[i] = settled(SPLIT ? high_part(value) : value);
         if (SPLIT)
-            a_low[i] = settled(low_part(value, a_high[i]));
+            a_low[i] = settled(value - a_high[i]);
     }
     __asm__ volatile(SM_90A "wgmma.fence.sync.aligned;" : TIE_SUMS(sums) : : "memory");
 #pragma unroll

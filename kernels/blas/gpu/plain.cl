@@ -126,6 +126,9 @@ INLINE void plain_multiply(local run *steps, global const element *a_memory, str
     struct corner corner = block_corner(c, BLOCK_ROWS, BLOCK_COLUMNS);
     struct cursor a_cursor = cursor_open(a, corner.row, 0);
     struct cursor b_cursor = cursor_open(b, corner.column, BLOCK_ROWS);
+    long first_row = corner.row + get_local_id(0) / GROUP_COLUMNS * RUN;
+    long first_column = corner.column + get_local_id(0) % GROUP_COLUMNS * RUN;
+    bool has_sums = first_row < c.rows && first_column < c.columns;
     element a_values[FETCHES], b_values[FETCHES];
     element sums[ITEM_ROWS][ITEM_COLUMNS] = {{(element)0}};
     int half_in_use = 0;
@@ -140,15 +143,14 @@ INLINE void plain_multiply(local run *steps, global const element *a_memory, str
         barrier(CLK_LOCAL_MEM_FENCE);
         cursor_fetch(&a_cursor, a_memory, a, a_values, A_FETCHES);
         cursor_fetch(&b_cursor, b_memory, b, b_values, B_FETCHES);
-        step_multiply(step, sums);
+        if (has_sums)
+            step_multiply(step, sums);
         half_in_use ^= 1; /* by turns, so that one barrier a step is enough */
     }
 
-    corner.row += get_local_id(0) / GROUP_COLUMNS * RUN;
-    corner.column += get_local_id(0) % GROUP_COLUMNS * RUN;
 #pragma unroll
     for (int i = 0; i < ITEM_ROWS; i++) {
-        struct strip strip = {corner.row + i / RUN * GROUP_ROWS * RUN + i % RUN, corner.column,
+        struct strip strip = {first_row + i / RUN * GROUP_ROWS * RUN + i % RUN, first_column,
                               ITEM_COLUMNS, RUN, GROUP_COLUMNS * RUN};
 
         strip_update(c_memory, c, strip, sums[i], alpha, beta);

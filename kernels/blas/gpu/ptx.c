@@ -1,6 +1,7 @@
 #include "kernels/blas/gpu/ptx.h"
 
-#include <stdlib.h>
+#include <limits.h>
+#include <stdio.h>
 #include <string.h>
 
 #define TARGET ".target sm_90"
@@ -11,18 +12,15 @@ char *ptx_retarget(const char *binary, size_t size, size_t *new_size)
     size_t length = strnlen(binary, size);
     const char *target = memmem(binary, length, TARGET, strlen(TARGET));
 
-    if (!target || !memmem(binary, length, MARK, strlen(MARK)))
+    if (length >= INT_MAX || !target || !memmem(binary, length, MARK, strlen(MARK)))
         return NULL;
 
-    size_t head = (size_t)(target - binary) + strlen(TARGET);
-    char *text = calloc(length + 2, 1);
-    if (!text)
+    int head = (int)(target - binary + strlen(TARGET));
+    char *text;
+    if (asprintf(&text, "%.*sa%.*s", head, binary, (int)length - head, binary + head) < 0)
         return NULL;
-    memcpy(text, binary, head);
-    text[head] = 'a';
-    memcpy(text + head + 1, binary + head, length - head);
     for (char *mark = text; (mark = strstr(mark, MARK));)
         memset(mark, ' ', strlen(MARK));
-    *new_size = length + 2;
+    *new_size = strlen(text) + 1;
     return text;
 }
