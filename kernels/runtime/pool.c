@@ -3,8 +3,8 @@
 #include "kernels/launch.h"
 
 #include <stdlib.h>
+#include <string.h>
 
-#define IDLE_LIMIT 1024     /* keeps the search short */
 #define QUICK_SVM_BYTES MIB /* up to here, SVM is about as quick to allocate as a buffer */
 
 void pool_init(struct pool *pool, struct device *device, cl_command_queue setup, uint64_t svm_limit,
@@ -12,7 +12,6 @@ void pool_init(struct pool *pool, struct device *device, cl_command_queue setup,
 {
     *pool = (struct pool){
         .device = device, .setup = setup, .svm_limit = svm_limit, .is_svm_forced = is_svm_forced};
-    list_init(&pool->idle);
 }
 
 static bool allocate_svm(const struct pool *pool, struct allocation *allocation)
@@ -61,30 +60,33 @@ static void destroy(struct pool *pool, struct allocation *allocation)
     free(allocation);
 }
 
-static struct allocation *remove_idle(struct pool *pool, struct allocation *allocation)
+static struct allocation *remove_idle(struct pool *pool, size_t place)
 {
-    list_remove(&allocation->link);
-    pool->idle_count--;
+    struct allocation *allocation = pool->idle[place];
+
+    memmove(&pool->idle[place], &pool->idle[place + 1],
+            (--pool->idle_count - place) * sizeof(struct allocation *));
     return allocation;
 }
 
 static void evict_oldest(struct pool *pool)
 {
-    destroy(pool, remove_idle(pool, list_last(&pool->idle, struct allocation, link)));
+    destroy(pool, remove_idle(pool, 0));
 }
 
 static void add_idle(struct pool *pool, struct allocation *allocation)
 {
-    list_prepend(&pool->idle, &allocation->link);
-    if (++pool->idle_count > IDLE_LIMIT)
+    if (pool->idle_count == POOL_IDLE_LIMIT)
         evict_oldest(pool);
+    pool->idle[pool->idle_count++] = allocation;
 }
 
-static struct allocation *find_idle(const struct pool *pool, uint64_t bytes, bool is_svm)
+/* The most recently used one that matches, or NULL. */
+static struct allocation *take_idle(struct pool *pool, uint64_t bytes, bool is_svm)
 {
-    list_for_each (allocation, &pool->idle, struct allocation, link)
-        if (allocation->bytes == bytes && (allocation->svm != NULL) == is_svm)
-            return allocation;
+    for (size_t place = pool->idle_count; place-- > 0;)
+        if (pool->idle[place]->bytes == bytes && (pool->idle[place]->svm != NULL) == is_svm)
+            return remove_idle(pool, place);
     return NULL;
 }
 
@@ -119,9 +121,9 @@ static void finish_growth(struct pool *pool)
         abandon_growth(pool, allocation);
         return;
     }
-    struct allocation *replaced = find_idle(pool, allocation->bytes, false);
+    struct allocation *replaced = take_idle(pool, allocation->bytes, false);
     if (replaced)
-        destroy(pool, remove_idle(pool, replaced));
+        destroy(pool, replaced);
     add_idle(pool, allocation);
 }
 
@@ -139,10 +141,13 @@ static const struct allocation *find_replaceable(const struct pool *pool)
 {
     if (pool->svm_limit == 0 || pool->is_svm_forced)
         return NULL;
-    list_for_each (allocation, &pool->idle, struct allocation, link)
+    for (size_t place = pool->idle_count; place-- > 0;) {
+        const struct allocation *allocation = pool->idle[place];
+
         if (!allocation->svm && has_svm_room(pool, allocation->bytes) &&
             has_room(pool, allocation->bytes + pool->device->scratch.bytes))
             return allocation;
+    }
     return NULL;
 }
 
@@ -251,10 +256,11 @@ struct allocation *pool_take(struct pool *pool, uint64_t bytes, struct error *er
     if (pool->growth.is_done)
         finish_growth(pool);
 
-    struct allocation *allocation = pool->svm_bytes > 0 ? find_idle(pool, bytes, true) : NULL;
+    struct allocation *allocation = pool->svm_bytes > 0 ? take_idle(pool, bytes, true) : NULL;
     if (!allocation)
-        allocation = find_idle(pool, bytes, false);
-    allocation = allocation ? remove_idle(pool, allocation) : create(pool, bytes, error);
+        allocation = take_idle(pool, bytes, false);
+    if (!allocation)
+        allocation = create(pool, bytes, error);
     if (allocation)
         pool->used_bytes[mode_of(allocation)] += bytes;
     return allocation;

@@ -11,13 +11,13 @@
 #pragma once
 
 #include "kernels/runtime/device.h"
-#include "proto/list.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
 
+#define POOL_IDLE_LIMIT 1024 /* keeps the search short */
+
 struct allocation {
-    struct list link; /* while idle */
     uint64_t bytes;
     cl_mem memory;
     void *svm; /* what `memory` wraps, or NULL for a plain buffer */
@@ -29,9 +29,9 @@ struct pool {
     cl_command_queue setup;
     bool is_svm_forced;
     uint64_t svm_limit, svm_bytes;
-    uint64_t held_bytes;                    /* in use, idle or growing */
-    uint64_t used_bytes[MEMORY_MODE_COUNT]; /* in use */
-    struct list idle;                       /* the most recently used first */
+    uint64_t held_bytes;                      /* in use, idle or growing */
+    uint64_t used_bytes[MEMORY_MODE_COUNT];   /* in use */
+    struct allocation *idle[POOL_IDLE_LIMIT]; /* the oldest first */
     size_t idle_count;
     struct {
         struct allocation *allocation; /* NULL, or the thread's until it is done */
