@@ -17,6 +17,7 @@ struct trial {
     enum dtype dtype;
     bool is_precise;
     cl_mem memory;
+    int inputs[C_OFFSET];
     union {
         float floats[ELEMENTS];
         double doubles[ELEMENTS];
@@ -38,10 +39,11 @@ static int input(const struct trial *trial, int index)
 static void fill(struct trial *trial)
 {
     for (int i = 0; i < C_OFFSET; i++) {
+        trial->inputs[i] = input(trial, i);
         if (trial->dtype == DTYPE_FLOAT64)
-            trial->doubles[i] = input(trial, i);
+            trial->doubles[i] = trial->inputs[i];
         else
-            trial->floats[i] = (float)input(trial, i);
+            trial->floats[i] = (float)trial->inputs[i];
     }
 }
 
@@ -52,7 +54,7 @@ static bool check_element(const struct trial *trial, int row, int column, struct
     int exact = 0;
 
     for (int k = 0; k < DEPTH; k++)
-        exact += input(trial, row * DEPTH + k) * input(trial, B_OFFSET + column * DEPTH + k);
+        exact += trial->inputs[row * DEPTH + k] * trial->inputs[B_OFFSET + column * DEPTH + k];
     if (found == exact)
         return true;
     return error_set(error, ERROR_DEVICE_FAILED, "the self-test found %g at (%d, %d), not %d",
