@@ -208,7 +208,7 @@ enum hcd_status hcd_release(struct hcd_lease *lease, struct hcd_error *error);
 /*
  * Jobs: an operation and its arguments by name, as `hcd ops` lists them.
  *
- * A job may be run many times, on any connection that its shared arrays belong to. Setting a name
+ * A job may be run many times, on the connection that its shared arrays belong to. Setting a name
  * again replaces its value. The setters take a NULL job, and report nothing: the first fault, lack
  * of memory included, comes back when the job is run.
  */
@@ -272,7 +272,7 @@ enum hcd_status hcd_transpose(struct hcd *hcd, struct hcd_view a, struct hcd_vie
  */
 enum hcd_status hcd_submit(struct hcd *hcd, const struct hcd_job *job, uint64_t *id,
                            struct hcd_error *error);
-enum hcd_status hcd_wait(struct hcd *hcd, uint64_t id, double timeout, struct hcd_result **result,
+enum hcd_status hcd_wait(struct hcd *hcd, uint64_t id, struct hcd_result **result,
                          struct hcd_error *error);
 
 enum hcd_state {

@@ -1,0 +1,12 @@
+# The commands link libhcd's objects themselves, so that they run wherever they are copied.
+file(GLOB library_sources CONFIGURE_DEPENDS lib/*.c)
+add_library(hcd_client OBJECT ${library_sources})
+target_link_libraries(hcd_client PUBLIC hcd_proto Threads::Threads)
+
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/lib/exports.map)
+add_library(libhcd SHARED)
+target_link_libraries(libhcd PRIVATE hcd_client)
+target_include_directories(libhcd INTERFACE include)
+target_link_options(libhcd PRIVATE LINKER:--version-script=${exports} LINKER:-Bsymbolic-functions)
+set_target_properties(libhcd PROPERTIES
+  OUTPUT_NAME hcd VERSION 1.0.0 SOVERSION 1 LINK_DEPENDS ${exports} PUBLIC_HEADER include/hcd.h)

@@ -1,0 +1,25 @@
+/* Shared arrays: the daemon's memfds mapped here, and leases on them. */
+#pragma once
+
+#include "client/lib/connection.h"
+#include "proto/view.h"
+
+struct hcd_array {
+    struct hcd *hcd;
+    uint64_t id;
+    struct view whole;
+    char *memory;      /* NULL if it has no elements */
+    bool is_temporary; /* closing the handle removes the array */
+};
+
+/* `ref` is a name or an id. */
+struct hcd_array *shared_open(struct hcd *hcd, const msgpack_object *ref, struct error *error);
+
+/* Removes an array without waiting. */
+void shared_discard(struct hcd *hcd, uint64_t id);
+
+/* Makes a view's home valid, through a read lease that is released at once. */
+bool shared_bring_home(struct hcd *hcd, uint64_t id, const struct view *view, struct error *error);
+
+/* The three fields "offset", "shape" and "strides". */
+void shared_pack_placement(msgpack_packer *packer, const struct view *view);

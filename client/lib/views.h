@@ -1,0 +1,17 @@
+/* Public views, and their translation to and from those of the protocol. */
+#pragma once
+
+#include "client/lib/status.h"
+#include "proto/view.h"
+
+/* Checks a caller's view. For plain memory, its offset is folded into `*memory`. */
+bool view_import(const struct hcd_view *given, struct view *view, char **memory,
+                 struct error *error);
+
+struct hcd_view view_export(const struct view *view, void *memory, struct hcd_array *array);
+
+/* A gapless view of the same shape, in the order that is quicker to copy. */
+struct view view_compacted(const struct view *view);
+
+/* Copies between views of one type and shape that do not overlap. */
+void view_copy(const struct view *to, char *target, const struct view *from, const char *source);
