@@ -1,0 +1,195 @@
+/* Dispatch: keeping a device fed, and emptying one that has nothing to do. */
+#include "scheduler/nominal.h"
+#include "scheduler/state.h"
+
+#include <math.h>
+
+/* One runs while the next is readied. More would only keep newcomers and cancels waiting. */
+#define LONG_FLIGHTS 2
+
+/* Short ones go in batches, to share the cost of reaching the worker. */
+#define BATCH_FLIGHTS 64
+#define BATCH_SECONDS 2e-3
+
+/* A job whose transfers take long is cut into at least this many tasks, so that they overlap. */
+#define OVERLAPPING_TASKS 4
+
+static bool has_room(const struct sched_device *device)
+{
+    return device->flight_count < LONG_FLIGHTS ||
+           (device->flight_count < BATCH_FLIGHTS && device->flight_seconds < BATCH_SECONDS);
+}
+
+/* A job that may have killed a worker has the next one to itself, so that the blame is clear. */
+static bool may_join(const struct sched_device *device, const struct sched_job *job)
+{
+    const struct flight *last = list_last(&device->flights, struct flight, link);
+    const struct sched_job *neighbour = last && last->seat ? last->seat->job : NULL;
+
+    return !neighbour || neighbour == job || (job->strikes == 0 && neighbour->strikes == 0);
+}
+
+static struct offer make_offer(const struct seat *seat, const struct kind *kind)
+{
+    const struct sched_device *device = seat->flow->device;
+    double nominal = nominal_compute(&device->info, job_call(seat->job));
+    double seconds = SLICE_SECONDS;
+
+    if (seat->transfer_seconds > OVERLAP_SECONDS) {
+        double whole = seat->compute_seconds;
+
+        seconds =
+            MIN(seconds * whole / (whole + seat->transfer_seconds), whole / OVERLAPPING_TASKS);
+    }
+    return (struct offer){&device->info, device->budget_bytes,
+                          seconds / curve_ratio(&kind->curve, nominal)};
+}
+
+/* The seat's next flight, which is cut now unless one is left from before. */
+static struct flight *next_flight(struct scheduler *scheduler, struct seat *seat)
+{
+    struct sched_device *device = seat->flow->device;
+    struct flight *flight = list_first(&seat->cut, struct flight, link);
+
+    if (flight)
+        return flight;
+
+    struct kind *kind = device_kind(device, call_kind(job_call(seat->job)));
+    flight = kind ? flight_make(scheduler, device) : NULL;
+    if (!flight)
+        return NULL;
+
+    struct offer offer = make_offer(seat, kind);
+    plan_next(&seat->job->plan, &seat->lane, &offer, &flight->task);
+    flight->seat = seat;
+    flight->nominal_seconds = nominal_compute(&device->info, &flight->task.call);
+    list_append(&seat->cut, &flight->link);
+    return flight;
+}
+
+/* Taking the last of a plan may leave any of the job's seats with nothing to do. */
+static void close_spent_seats(struct scheduler *scheduler, struct sched_job *job)
+{
+    for (size_t i = 0; i < job->seat_count; i++) {
+        struct seat *seat = &job->seats[i];
+
+        if (list_empty(&seat->cut) && !plan_has_next(&job->plan, &seat->lane))
+            seat_close(scheduler, seat);
+    }
+}
+
+static void send_task(struct scheduler *scheduler, struct flight *flight)
+{
+    struct seat *seat = flight->seat;
+    struct sched_job *job = seat->job;
+
+    if (job->facts.started == 0) {
+        job->facts.started = scheduler->now;
+        notice_post(scheduler, &job->start_notice, DECIDE_JOB_STARTED);
+    }
+    job->has_begun = true;
+    job->flight_count++;
+    flight_send(scheduler, flight);
+    shares_sent(seat->flow, flight->predicted_seconds);
+    seat_spend(seat, flight->predicted_seconds);
+    close_spent_seats(scheduler, job);
+    if (job->open_seats == 0)
+        job_review_dependants(scheduler, job);
+}
+
+static void stop_for_memory(struct scheduler *scheduler, struct sched_job *job)
+{
+    struct error error;
+
+    error_no_memory(&error);
+    scheduler_job_stop(scheduler, job, &error);
+}
+
+/* Whether the programs are there. If not, the seat has left the line. */
+static bool await_programs(struct scheduler *scheduler, struct seat *seat, struct kind *kind,
+                           const struct call *call)
+{
+    if (kind->programs == PROGRAM_READY)
+        return true;
+    if (kind->programs == PROGRAM_BROKEN) {
+        job_strike(scheduler, seat->job, kind->device, &kind->failure);
+        return false;
+    }
+    device_build(scheduler, kind, call);
+    shares_dequeue(seat);
+    list_append(&kind->seats, &seat->flow_link);
+    return false;
+}
+
+/* Gives a seat its turn. False if the device must wait for something before it serves another. */
+static bool serve(struct scheduler *scheduler, struct seat *seat)
+{
+    struct sched_device *device = seat->flow->device;
+    struct flight *flight = next_flight(scheduler, seat);
+    struct kind *kind = flight ? device_kind(device, call_kind(&flight->task.call)) : NULL;
+
+    if (!kind) {
+        stop_for_memory(scheduler, seat->job);
+        return true;
+    }
+    close_spent_seats(scheduler, seat->job);
+    if (!await_programs(scheduler, seat, kind, &flight->task.call))
+        return true;
+    flight->compute_seconds =
+        flight->nominal_seconds * curve_ratio(&kind->curve, flight->nominal_seconds);
+    if (!device->stalled && shares_hold_back(scheduler, seat, flight->compute_seconds))
+        return false;
+
+    /* Holding the turn keeps later tasks from taking the memory that is being freed for this one.
+     */
+    enum staged staged =
+        may_join(device, seat->job) ? stage_task(scheduler, flight) : STAGED_NOT_YET;
+    device->stalled = staged == STAGED_NOT_YET ? seat : NULL;
+    if (staged == STAGED)
+        send_task(scheduler, flight);
+    else if (staged == STAGED_NO_MEMORY)
+        stop_for_memory(scheduler, seat->job);
+    return !device->stalled;
+}
+
+static void feed(struct scheduler *scheduler, struct sched_device *device)
+{
+    while (has_room(device)) {
+        struct seat *seat = device->stalled ? device->stalled : shares_next(device);
+        bool may_steal =
+            device->seat_count == 0 && device->drain == DRAIN_NONE && !device->is_failing;
+
+        if (seat ? !serve(scheduler, seat) : !may_steal || !place_by_stealing(scheduler, device))
+            return;
+    }
+}
+
+static void give_back_memory(struct scheduler *scheduler, struct sched_device *device)
+{
+    double due = device->last_task + scheduler->options.idle_seconds;
+
+    if (device->drain == DRAIN_NONE && scheduler->now < due) {
+        device->wake_at = due;
+    } else if (copies_evict(scheduler, device, 0)) {
+        device->scratch_bytes = 0;
+        device->budget_bytes = device->info.memory_bytes;
+        device->holds_memory = false;
+        notice_post(scheduler, &device->trim_notice, DECIDE_TRIM);
+    }
+}
+
+void dispatch(struct scheduler *scheduler, struct sched_device *device)
+{
+    device->wake_at = INFINITY;
+    if (device->is_up && !device->is_skipping)
+        feed(scheduler, device);
+    if (device->seat_count > 0 || device->flight_count > 0)
+        return;
+
+    if (device->holds_memory)
+        give_back_memory(scheduler, device);
+    if (device->drain == DRAIN_UNDER_WAY && !device->holds_memory) {
+        device->drain = DRAIN_DONE;
+        notice_post(scheduler, &device->drained_notice, DECIDE_DRAINED);
+    }
+}

@@ -1,0 +1,36 @@
+/* Sizing tiles to a device's memory and to a task's time. Shared by the planners. */
+#pragma once
+
+#include "scheduler/plans/plan.h"
+
+/* A call's axes from the outermost loop to the innermost: the split axis first, sums last. */
+struct axes {
+    int order[LIMIT_AXES];
+    int count;
+    int free_count; /* of those that are not summed over */
+};
+
+struct axes axes_of(const struct call *call);
+
+/* The call over one tile of its iteration space. */
+struct call tile_call(const struct call *call, const int64_t *origin, const int64_t *size);
+
+/* Tiles begin at multiples of this where they can, so that kernels meet no ragged edges inside. */
+int64_t fit_granule(const struct device_info *device);
+
+/* The size of equal pieces, none larger than `largest`, that `extent` is cut into. */
+int64_t fit_evenly(int64_t extent, int64_t largest, int64_t granule);
+
+/*
+ * The largest tile that the device has memory for. It settles how sums are cut, and so how they
+ * round: it depends on the call and the device, but not on any measurement.
+ */
+void fit_largest(const struct call *call, const struct offer *offer, int64_t *size);
+
+/* Shrinks a tile to the time offered, along the free axes from `level` inwards. */
+void fit_time(const struct call *call, const struct offer *offer, int level, int64_t *size);
+
+uint64_t fit_scratch(const struct call *call, const struct offer *offer);
+
+/* What a device's memory is sure to have left for copies, whatever scratch memory it holds. */
+uint64_t fit_copy_budget(uint64_t memory_bytes);

@@ -1,0 +1,90 @@
+/*
+ * Plans: how a job becomes tasks.
+ *
+ * A plan is a short series of passes, each a call with a planner that cuts it up. Each device that
+ * works on the job has a lane, and asks for its next task only when it can take one, so that every
+ * task is cut to what is known of the device by then. A lane's tasks run in order.
+ */
+#pragma once
+
+#include "proto/order.h"
+
+/* A job's arrays are numbered: its operands' first, then the plan's temporaries. */
+#define PLAN_ARRAYS (2 * LIMIT_OPERANDS)
+
+struct task {
+    struct call call; /* over tiles of the operands */
+    int arrays[LIMIT_OPERANDS];
+    int64_t origin[LIMIT_AXES];
+    bool is_final; /* what it writes is part of the job's result, and will not be written again */
+    uint64_t scratch_bytes;
+};
+
+/* What a device can take. */
+struct offer {
+    const struct device_info *device;
+    uint64_t memory_bytes;
+    double nominal_seconds; /* of the task that it would like */
+};
+
+/* One device's progress through a plan. */
+struct lane {
+    int64_t quota;  /* how much more of the split axis is meant for it */
+    bool has_begun; /* until then, the others leave its quota alone */
+    bool mops_up;   /* it is fast enough to go on past its quota */
+    bool has_tile;  /* `origin` and `size` hold a tile that has been given out */
+    int64_t origin[LIMIT_AXES], size[LIMIT_AXES];
+    int64_t largest[LIMIT_AXES]; /* the tile that fits its memory */
+};
+
+struct pass {
+    struct call call;
+    int arrays[LIMIT_OPERANDS];
+    const struct planner *planner;
+    int64_t frontier; /* along the split axis: what lies before has been given to lanes */
+    int64_t reserved; /* of what lies beyond, for lanes that have not begun */
+};
+
+struct planner {
+    /* Readies lanes for shares of a pass, which add up to 1. NULL if there can be only one. */
+    void (*split)(struct pass *pass, struct lane *const *lanes, const double *shares, size_t count);
+    bool (*has_next)(const struct pass *pass, const struct lane *lane);
+    void (*next)(struct pass *pass, struct lane *lane, const struct offer *offer,
+                 struct task *task);
+};
+
+/* Any operation, along the axes that its row in the table declares. */
+extern const struct planner tiles_planner;
+
+/* A square that is transposed in place, by pairs of tiles that mirror each other. */
+extern const struct planner mirror_planner;
+
+struct plan {
+    struct pass main;
+    struct pass *copies; /* come first, and move inputs that an output overlaps to temporaries */
+    size_t copy_count;
+    size_t current; /* counts the copies, then the main pass */
+};
+
+/* `call` is checked. Copy i writes array LIMIT_OPERANDS + i, which the caller must provide. */
+bool plan_open(struct plan *plan, const struct call *call, struct error *error);
+void plan_close(struct plan *plan);
+
+uint64_t plan_temporary_bytes(const struct plan *plan, size_t copy);
+
+/* Whether there is nothing to compute. */
+bool plan_is_empty(const struct plan *plan);
+
+/* Whether running it again gives the same result, however far it had come. */
+bool plan_is_repeatable(const struct plan *plan);
+
+bool plan_can_split(const struct plan *plan);
+
+/* Whether each device that shares the job needs all of this operand. */
+bool plan_replicates(const struct plan *plan, int operand);
+
+/* Starts from the beginning, with one lane for each share. */
+void plan_start(struct plan *plan, struct lane *const *lanes, const double *shares, size_t count);
+
+bool plan_has_next(const struct plan *plan, const struct lane *lane);
+void plan_next(struct plan *plan, struct lane *lane, const struct offer *offer, struct task *task);
