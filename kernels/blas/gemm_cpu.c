@@ -20,7 +20,7 @@
 /* Drivers hand work-groups out in batches; with this many for each core, none goes without. */
 #define GROUPS_PER_SHARE 4
 
-extern const char gemm_cpu_cl[];
+extern const char cpu_cl[], gemm_cpu_cl[];
 
 /* The micro-kernel holds rows x vectors sums in registers; a block of b should stay in L2. */
 static const struct tiling {
@@ -98,9 +98,10 @@ static bool get_kernels(struct device *device, enum dtype dtype, struct kernels 
     int parts = dtype_is_complex(dtype) ? 2 : 1;
     int element_bytes = (int)dtype_size(dtype);
     int tile_bytes = tiling->vectors * tiling->vector_bytes;
-    struct recipe recipe = element_recipe(dtype, gemm_cpu_cl);
+    struct recipe recipe = element_recipe(dtype, cpu_cl);
     struct program *program;
 
+    recipe.sources[2] = gemm_cpu_cl;
     text_append(recipe.options, sizeof recipe.options,
                 " -DWIDTH=%d -DROWS=%d -DVECTORS=%d -DRUN=%d -DBLOCK_TILES=%d",
                 tiling->vector_bytes * parts / element_bytes, tiling->rows, tiling->vectors, RUN,

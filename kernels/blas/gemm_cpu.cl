@@ -14,7 +14,6 @@
 #define TILE_ROWS (ROWS / PARTS)
 #define TILE_COLUMNS (VECTORS * VECTOR_ELEMENTS)
 
-#define LINE_BYTES 64
 #define LINE_REALS (LINE_BYTES / (int)sizeof(real))
 #define COUNTER_STRIDE (LINE_BYTES / sizeof(uint))
 
@@ -22,19 +21,8 @@
 #define PATCH_SLIVERS 16
 #define PATCH_DEPTH 16
 
-#ifdef __clang__
-#define INLINE static inline __attribute__((always_inline))
-#define fetch_soon(address) __builtin_prefetch(address, 0, 3)
-#define fetch_later(address) __builtin_prefetch(address, 0, 2)
-#else
-#define INLINE
-#define fetch_soon(address) prefetch(address, 1)
-#define fetch_later(address) prefetch(address, 1)
-#endif
-
 typedef JOIN(REAL, WIDTH) vector;
-#define vector_load JOIN(vload, WIDTH)
-#define vector_store JOIN(vstore, WIDTH)
+UNALIGNED(loose, vector);
 
 INLINE long ceil_div(long value, long divisor)
 {
@@ -145,15 +133,15 @@ INLINE void update_whole(struct tile tile, vector sums[ROWS][VECTORS])
 {
 #pragma unroll
     for (int row = 0; row < TILE_ROWS; row++) {
-        global real *c = (global real *)(tile.memory + row * tile.row_stride);
+        global struct loose *c = (global struct loose *)(tile.memory + row * tile.row_stride);
 
 #pragma unroll
         for (int v = 0; v < VECTORS; v++) {
             vector value = scale(tile.alpha, TILE_VECTOR(sums, row, v));
 
             if (!element_equals(tile.beta, 0))
-                value += scale(tile.beta, vector_load(v, c));
-            vector_store(value, v, c);
+                value += scale(tile.beta, c[v].value);
+            c[v].value = value;
         }
     }
 }
@@ -219,7 +207,7 @@ INLINE void multiply_tile(struct tile tile, global const real *left, global cons
 
 #pragma unroll
         for (int i = 0; i <= VECTORS * WIDTH; i += LINE_REALS)
-            fetch_later(c + min(i, VECTORS * WIDTH - 1));
+            fetch_to_l2(c + min(i, VECTORS * WIDTH - 1));
         accumulate(sums, left, right, k, k + 16);
     }
     accumulate(sums, left, right, k, depth);

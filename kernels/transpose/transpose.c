@@ -8,8 +8,8 @@
 /* A matrix with a side shorter than this would leave most of a turned tile empty. */
 #define THIN_SIDE 8
 
-#define CPU_TURN_ROW_BYTES 4096
-#define CPU_TURN_COLUMN_BYTES 256
+#define CPU_TURN_BYTES 65536
+#define CPU_TURN_WIDTH_BYTES 256
 #define CPU_EXCHANGE_SIDE 64
 #define CPU_COPY_BYTES 65536
 
@@ -17,7 +17,7 @@
 #define GPU_SIDE 64
 #define GPU_TILE_BYTES 16384
 
-extern const char warm_cl[], transpose_cl[], transpose_cpu_cl[], transpose_gpu_cl[];
+extern const char warm_cl[], cpu_cl[], transpose_cl[], transpose_cpu_cl[], transpose_gpu_cl[];
 
 /* These mirror transpose.cl, which also describes the kernels. */
 enum method { METHOD_COPY, METHOD_TURN, METHOD_EXCHANGE, METHOD_COUNT };
@@ -50,7 +50,7 @@ static struct shape shape_for(const struct device *device, enum dtype dtype)
     int64_t tile_bytes = (int64_t)MIN(GPU_TILE_BYTES, device->info.local_memory_bytes / 3 * 2);
 
     if (device_is_cpu(device))
-        return (struct shape){true, size, 1, CPU_TURN_COLUMN_BYTES / size};
+        return (struct shape){true, size, 1, CPU_TURN_WIDTH_BYTES / size};
     while (shape.items > 1 && (uint64_t)shape.items > device->info.max_work_group)
         shape.items /= 2;
     while (shape.side > 1 &&
@@ -68,9 +68,9 @@ static cl_kernel get_kernel(struct device *device, struct shape shape, enum meth
         [METHOD_TURN] = "transpose_turn",
         [METHOD_EXCHANGE] = "transpose_exchange",
     };
-    struct recipe recipe = {
-        .sources = {warm_cl, transpose_cl, shape.is_cpu ? transpose_cpu_cl : transpose_gpu_cl},
-    };
+    struct recipe on_cpu = {.sources = {warm_cl, transpose_cl, cpu_cl, transpose_cpu_cl}};
+    struct recipe on_gpu = {.sources = {warm_cl, transpose_cl, transpose_gpu_cl}};
+    struct recipe recipe = shape.is_cpu ? on_cpu : on_gpu;
     struct program *program;
 
     text_append(recipe.options, sizeof recipe.options, "-DELEMENT_BYTES=%d -DITEMS=%d -DSIDE=%d",
@@ -167,7 +167,7 @@ static void cut_tiles(struct move *move, struct shape shape, enum method method)
     if (method == METHOD_COPY)
         cut_copy(move, shape);
     else if (shape.is_cpu && method == METHOD_TURN)
-        move->tile_rows = CPU_TURN_ROW_BYTES / shape.size;
+        move->tile_rows = CPU_TURN_BYTES / CPU_TURN_WIDTH_BYTES;
     else if (shape.is_cpu)
         move->tile_rows = move->tile_columns = CPU_EXCHANGE_SIDE;
     move->tiles_down = CEIL_DIV(move->rows, move->tile_rows);

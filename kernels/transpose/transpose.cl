@@ -40,9 +40,9 @@ struct tile {
     int rows, columns; /* 0 if there is nothing to do */
 };
 
-struct tile tile_of_group(struct move move)
+/* Tiles are numbered down the columns, so that `from` is read in long runs. */
+struct tile tile_at(struct move move, long index)
 {
-    long index = group_index();
     struct tile tile = {0, 0, 0, 0};
 
     if (index >= move.tiles_down * move.tiles_across)

@@ -4,60 +4,64 @@
  *
  * Memory is fastest when whole cache lines are written past the cache, since they need not be read
  * first. Rows may begin anywhere within a line, so each row's share of a tile is shifted to begin
- * and end on a line's edge.
+ * and end on a line's edge. Hardware does not foresee reads that hop between so many rows, so while
+ * a core works on one tile it prefetches the next, which is most likely its own too.
  */
-#define LINE_BYTES 64
 #define LINE (LINE_BYTES / ELEMENT_BYTES)
-#define AHEAD 2 /* lines */
 
 #if ELEMENT_BYTES == 1
-#define WORD uchar
-#define WORDS 16
+typedef uchar16 vector;
+typedef uchar8 half_vector;
 #elif ELEMENT_BYTES == 2
-#define WORD ushort
-#define WORDS 16
+typedef ushort16 vector;
+typedef ushort8 half_vector;
 #elif ELEMENT_BYTES == 4
-#define WORD uint
-#define WORDS 16
+typedef uint16 vector;
+typedef uint8 half_vector;
 #else
-#define WORD ulong
-#define WORDS 8
+typedef ulong8 vector;
+typedef ulong4 half_vector;
 #endif
 
-#define JOIN(a, b) JOIN_TOKENS(a, b)
-#define JOIN_TOKENS(a, b) a##b
-
-typedef JOIN(WORD, WORDS) vector;
 #define LANES ((int)sizeof(vector) / ELEMENT_BYTES)
-#define vector_load(address) JOIN(vload, WORDS)(0, address)
-#define vector_store(value, address) JOIN(vstore, WORDS)(value, 0, address)
+UNALIGNED(loose, vector);
+#define vector_at(address) ((global struct loose *)(address))->value
 
 #if ELEMENT_BYTES == 16
-#define evens(a, b) (vector)((a).s0145, (b).s0145)
-#define odds(a, b) (vector)((a).s2367, (b).s2367)
 #define vector_flipped(value, flip) ((value) ^ (vector)(0, flip, 0, flip, 0, flip, 0, flip))
+#elif ELEMENT_BYTES == 8
+#define vector_flipped(value, flip) ((value) ^ (flip))
 #else
-#define evens(a, b) (vector)((a).even, (b).even)
-#define odds(a, b) (vector)((a).odd, (b).odd)
-#define vector_flipped(value, flip) (ELEMENT_BYTES == 8 ? (value) ^ (WORD)(flip) : (value))
+#define vector_flipped(value, flip) (value)
 #endif
 
-#ifdef __clang__
-#define INLINE static inline __attribute__((always_inline))
-#define store_past_cache(value, address) __builtin_nontemporal_store(value, address)
-#define fetch_later(address) __builtin_prefetch(address, 0, 2)
+/* The elements of two half vectors, taken in turns. */
+#if ELEMENT_BYTES == 16
+#define zipped(a, b) (vector)((a).lo, (b).lo, (a).hi, (b).hi)
 #else
-#define INLINE
-#define store_past_cache(value, address) (*(address) = (value))
-#define fetch_later(address) prefetch(address, 1)
+INLINE vector zipped(half_vector a, half_vector b)
+{
+    vector both;
+
+    both.even = a;
+    both.odd = b;
+    return both;
+}
 #endif
 
-/* Reads LANES vectors, `stride` elements apart, and transposes them. */
-INLINE void read_turned(vector block[LANES], global const element *from, long stride, ulong flip)
+INLINE void read_block(vector *block, int count, global const element *from, long stride)
+{
+#pragma unroll
+    for (int i = 0; i < count; i++)
+        block[i] = vector_at(from + i * stride);
+}
+
+/* Transposes, and conjugates if `flip` says so. */
+INLINE void turn_block(vector block[LANES], ulong flip)
 {
 #pragma unroll
     for (int i = 0; i < LANES; i++)
-        block[i] = vector_flipped(vector_load((global const WORD *)(from + i * stride)), flip);
+        block[i] = vector_flipped(block[i], flip);
 
         /* Each round moves one bit of an element's column into its row, and one the other way. */
 #pragma unroll
@@ -66,8 +70,8 @@ INLINE void read_turned(vector block[LANES], global const element *from, long st
 
 #pragma unroll
         for (int i = 0; i < LANES / 2; i++) {
-            next[i] = evens(block[2 * i], block[2 * i + 1]);
-            next[i + LANES / 2] = odds(block[2 * i], block[2 * i + 1]);
+            next[2 * i] = zipped(block[i].lo, block[i + LANES / 2].lo);
+            next[2 * i + 1] = zipped(block[i].hi, block[i + LANES / 2].hi);
         }
 #pragma unroll
         for (int i = 0; i < LANES; i++)
@@ -79,7 +83,7 @@ INLINE void write_block(const vector block[LANES], global element *to, long stri
 {
 #pragma unroll
     for (int i = 0; i < LANES; i++)
-        vector_store(block[i], (global WORD *)(to + i * stride));
+        vector_at(to + i * stride) = block[i];
 }
 
 /* How many elements precede this one in its cache line. */
@@ -105,15 +109,14 @@ INLINE void copy_lines(global element *to, global const element *from, int count
     for (int i = 0; i < head; i++)
         to[i] = flipped(from[i], flip);
     for (int i = head; i < end; i += LANES)
-        store_past_cache(vector_flipped(vector_load((global const WORD *)(from + i)), flip),
-                         (global vector *)(to + i));
+        store_past_cache(vector_flipped(vector_at(from + i), flip), (global vector *)(to + i));
     for (int i = end; i < count; i++)
         to[i] = flipped(from[i], flip);
 }
 
 kernel void transpose_copy(global element *to, global const element *from, struct move move)
 {
-    struct tile tile = tile_of_group(move);
+    struct tile tile = tile_at(move, group_index());
 
     for (long row = tile.row; row < tile.row + tile.rows; row++) {
         if (move.to.column_stride == 1 && move.from.column_stride == 1)
@@ -124,73 +127,136 @@ kernel void transpose_copy(global element *to, global const element *from, struc
     }
 }
 
-/* One row of a tile, behind the line's worth of columns that precede it. */
-union staged_row {
-    vector vectors[(LINE + SIDE) / LANES];
-    element elements[LINE + SIDE];
+/* Walks over the cache lines of a tile in the order of their addresses. */
+struct lookahead {
+    global const char *run;
+    long stride;
+    int offset, length;
 };
 
-/* Stages LANES rows from column `first` to `end`, counted from the tile's first column. */
-INLINE void stage(union staged_row staged[LANES], global const element *from, long stride,
-                  int first, int end, ulong flip)
+/* A run's first line may belong to the tile before, so this aims at the ends of lines. */
+INLINE struct lookahead lookahead_at(global const element *corner, long stride, int length)
 {
-    int column = first;
+    struct lookahead ahead = {(global const char *)corner + LINE_BYTES - 1, stride * ELEMENT_BYTES,
+                              0, length * ELEMENT_BYTES};
 
-    for (; column + LANES <= end; column += LANES) {
-        vector block[LANES];
-
-#pragma unroll
-        for (int i = 0; i < LANES; i++)
-            fetch_later(from + (column + i) * stride + AHEAD * LINE);
-        read_turned(block, from + column * stride, stride, flip);
-#pragma unroll
-        for (int i = 0; i < LANES; i++)
-            staged[i].vectors[(LINE + column) / LANES] = block[i];
-    }
-    for (; column < end; column++)
-        for (int i = 0; i < LANES; i++)
-            staged[i].elements[LINE + column] = flipped(from[column * stride + i], flip);
+    return ahead;
 }
 
-/* Writes a staged row's share: the first tile's is cut short, and the last one's runs to the end.
- */
-INLINE void write_row(global element *to, const element *staged, int columns, bool is_first,
-                      bool is_last)
+INLINE void look_ahead(struct lookahead *ahead)
 {
-    int column = -skew_of(to);
-
-    if (is_first && column < 0) {
-        column = min(column + LINE, columns);
-        for (int i = 0; i < column; i++)
-            to[i] = staged[i];
+    fetch_to_l2(ahead->run + ahead->offset);
+    ahead->offset += LINE_BYTES;
+    if (ahead->offset >= ahead->length) {
+        ahead->offset = 0;
+        ahead->run += ahead->stride;
     }
-    for (; column + LINE <= columns; column += LINE)
+}
+
+/*
+ * Replaces each lane of `columns` by the one that lies `skews` columns earlier. `before` is the
+ * first of the LINE columns that precede them.
+ */
+INLINE void shift_lanes(vector columns[LINE], global const element *before, long stride,
+                        vector skews)
+{
+#pragma unroll
+    for (int i = 1; i < LINE; i++)
+        columns[i] = skews >= (vector)(LINE - i) ? vector_at(before + i * stride) : columns[i];
+
+        /* Each lane now has the right elements, rotated. Rotate it back, one bit at a time. */
+#pragma unroll
+    for (int bit = 1; bit < LINE; bit *= 2) {
+        vector next[LINE];
+
+#pragma unroll
+        for (int i = 0; i < LINE; i++)
+            next[i] =
+                (skews & (vector)bit) != (vector)0 ? columns[(i + LINE - bit) % LINE] : columns[i];
+#pragma unroll
+        for (int i = 0; i < LINE; i++)
+            columns[i] = next[i];
+    }
+}
+
+/* For LANES rows, writes the cache line that holds each of every LINE-th column, `count` times. */
+INLINE void turn_lines(global element *to, global const element *from, struct move move, int count,
+                       bool is_skewed, struct lookahead *ahead)
+{
+    long stride = move.from.column_stride;
+    union {
+        vector all;
+        element lanes[LANES];
+    } skews;
+
+    for (int i = 0; i < LANES && is_skewed; i++) {
+        skews.lanes[i] = skew_of(to + i * move.to.row_stride);
+        look_ahead(ahead); /* for the columns before the next tile */
+    }
+
+    for (; count > 0; count--, to += LINE, from += LINE * stride) {
+        vector block[LINE];
+
+        read_block(block, LINE, from, stride);
+        if (is_skewed)
+            shift_lanes(block, from - LINE * stride, stride, skews.all);
 #pragma unroll
         for (int i = 0; i < LINE; i += LANES)
-            store_past_cache(vector_load((const WORD *)(staged + column + i)),
-                             (global vector *)(to + column + i));
-    for (; is_last && column < columns; column++)
-        to[column] = staged[column];
+            turn_block(block + i, move.flip);
+#pragma unroll
+        for (int i = 0; i < LANES; i++) {
+            global element *row = to + i * move.to.row_stride;
+            global vector *line = (global vector *)(is_skewed ? row - skew_of(row) : row);
+
+            look_ahead(ahead);
+#pragma unroll
+            for (int v = 0; v < LINE / LANES; v++)
+                store_past_cache(block[v * LANES + i], line + v);
+        }
+    }
 }
 
-/* A tile is at most SIDE wide, which is a whole number of lines. */
+/* LANES rows of a tile. The broken lines at both ends of the matrix's rows go element by element.
+ */
+INLINE void turn_band(global element *to, global const element *from, struct move move,
+                      struct tile tile, long row, bool is_skewed, struct lookahead *ahead)
+{
+    long first = is_skewed ? max(tile.column, (long)LINE) : tile.column;
+    long end = tile.column + tile.columns / LINE * LINE;
+    global element *corner = to + layout_index(move.to, row, first);
+    global const element *source = from + layout_index(move.from, row, first);
+
+    if (is_skewed)
+        turn_lines(corner, source, move, (end - first) / LINE, true, ahead);
+    else
+        turn_lines(corner, source, move, (end - first) / LINE, false, ahead);
+
+    bool has_head = first > tile.column, has_tail = tile.column + tile.columns == move.columns;
+
+    for (long i = row; i < row + LANES && (has_head || has_tail); i++) {
+        int skew = skew_of(to + layout_index(move.to, i, 0));
+
+        if (has_head)
+            copy_elements(to, from, move, i, 0, LINE - skew);
+        if (has_tail)
+            copy_elements(to, from, move, i, end - skew, move.columns);
+    }
+}
+
+/* Tiles begin at multiples of LINE columns. */
 kernel void transpose_turn(global element *to, global const element *from, struct move move)
 {
-    struct tile tile = tile_of_group(move);
-    bool is_first = tile.column == 0, is_last = tile.column + tile.columns == move.columns;
+    struct tile tile = tile_at(move, group_index()), next = tile_at(move, group_index() + 1);
     bool is_skewed = skew_of(to + move.to.offset) != 0 || move.to.row_stride % LINE != 0;
+    long first_read = is_skewed ? max(next.column - LINE, 0L) : next.column;
+    struct lookahead ahead = lookahead_at(from + layout_index(move.from, next.row, first_read),
+                                          move.from.column_stride, next.rows);
+    bool has_vectors =
+        move.to.column_stride == 1 && move.from.row_stride == 1 && move.columns >= LINE;
     long row = tile.row, end = tile.row + tile.rows;
 
-    for (; move.to.column_stride == 1 && move.from.row_stride == 1 && row + LANES <= end;
-         row += LANES) {
-        union staged_row staged[LANES];
-
-        stage(staged, from + layout_index(move.from, row, tile.column), move.from.column_stride,
-              is_skewed && !is_first ? -LINE : 0, tile.columns, move.flip);
-        for (int i = 0; i < LANES; i++)
-            write_row(to + layout_index(move.to, row + i, tile.column), staged[i].elements + LINE,
-                      tile.columns, is_first, is_last);
-    }
+    for (; has_vectors && row + LANES <= end; row += LANES)
+        turn_band(to, from, move, tile, row, is_skewed, &ahead);
     for (; row < end; row++)
         copy_elements(to, from, move, row, tile.column, tile.column + tile.columns);
 }
@@ -217,15 +283,21 @@ INLINE void exchange_blocks(global element *to, global element *from, struct mov
     global element *there = from + layout_index(move.from, row, column);
     vector going[LANES], coming[LANES];
 
-    read_turned(going, here, move.to.row_stride, move.flip);
-    read_turned(coming, there, move.from.column_stride, move.flip);
+    read_block(going, LANES, here, move.to.row_stride);
+    turn_block(going, move.flip);
+    read_block(coming, LANES, there, move.from.column_stride);
+    turn_block(coming, move.flip);
     write_block(coming, here, move.to.row_stride);
     write_block(going, there, move.from.column_stride);
 }
 
 kernel void transpose_exchange(global element *to, global element *from, struct move move)
 {
-    struct tile tile = tile_of_group(move);
+    struct tile tile = tile_at(move, group_index()), next = tile_at(move, group_index() + 1);
+    struct lookahead here = lookahead_at(to + layout_index(move.to, next.row, next.column),
+                                         move.to.row_stride, next.columns);
+    struct lookahead there = lookahead_at(from + layout_index(move.from, next.row, next.column),
+                                          move.from.column_stride, next.rows);
     bool has_vectors = move.to.column_stride == 1 && move.from.row_stride == 1;
 
     for (int i = 0; i < tile.rows; i += LANES) {
@@ -234,6 +306,10 @@ kernel void transpose_exchange(global element *to, global element *from, struct 
         for (int j = first; j < tile.columns; j += LANES) {
             int rows = min(LANES, tile.rows - i), columns = min(LANES, tile.columns - j);
 
+            for (int line = 0; line < LANES * LANES / LINE; line++) {
+                look_ahead(&here);
+                look_ahead(&there);
+            }
             if (has_vectors && rows == LANES && columns == LANES)
                 exchange_blocks(to, from, move, tile.row + i, tile.column + j);
             else

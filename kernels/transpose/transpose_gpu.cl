@@ -78,7 +78,7 @@ void turn(element values[EACH], local element *staging)
 KERNEL void transpose_turn(global element *to, global const element *from, struct move move)
 {
     local element staging[SIDE * PITCH];
-    struct tile tile = tile_of_group(move);
+    struct tile tile = tile_at(move, group_index());
     element values[EACH];
 
     walk_read(values, from, down_columns(move.from, tile));
@@ -89,7 +89,7 @@ KERNEL void transpose_turn(global element *to, global const element *from, struc
 KERNEL void transpose_exchange(global element *to, global element *from, struct move move)
 {
     local element staging[SIDE * PITCH];
-    struct tile tile = tile_of_group(move);
+    struct tile tile = tile_at(move, group_index());
     element going[EACH], coming[EACH];
 
     walk_read(going, from, down_columns(move.from, tile));
@@ -129,7 +129,7 @@ struct walk walk_flat(struct layout layout, struct tile tile, int tile_rows, int
 
 KERNEL void transpose_copy(global element *to, global const element *from, struct move move)
 {
-    struct tile tile = tile_of_group(move);
+    struct tile tile = tile_at(move, group_index());
     element values[EACH];
 
     walk_read(values, from, walk_flat(move.from, tile, move.tile_rows, move.tile_columns));

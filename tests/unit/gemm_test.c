@@ -35,7 +35,9 @@ static const struct size ample_sizes[] = {
 
 static void for_each_dtype(struct rig *rig, void (*check)(struct rig *rig, enum dtype dtype))
 {
-    for (size_t i = 0; i < (rig->is_disguised ? 2 : COUNT_OF(dtypes)); i++)
+    size_t count = rig->is_disguised || rig->scale == SCALE_SIMULATOR ? 2 : COUNT_OF(dtypes);
+
+    for (size_t i = 0; i < count; i++)
         if (!dtype_is_double(dtypes[i]) || rig->device->info.has_doubles)
             check(rig, dtypes[i]);
 }

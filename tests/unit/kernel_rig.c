@@ -11,6 +11,9 @@
 #define FAR_ELEMENTS (INT64_C(1) << 31)
 #define AMPLE_SCRATCH (UINT64_C(32) << 20)
 
+/* Makes kernels choose small tiles: a simulator would spend minutes on a large one's padding. */
+#define SIMULATOR_WORK_GROUP 16
+
 static const struct disguise {
     const char *name;
     cl_device_type type;
@@ -49,6 +52,8 @@ static int run_device(struct device *device, const struct CMUnitTest *tests, siz
 
     if (device->type & CL_DEVICE_TYPE_CPU)
         rig.scale = device_is_cpu(device) ? SCALE_CPU : SCALE_SIMULATOR;
+    if (rig.scale == SCALE_SIMULATOR)
+        device->info.max_work_group = SIMULATOR_WORK_GROUP;
     failures = run_group(rig, "as it is", tests, count);
 
     rig.is_disguised = true;
