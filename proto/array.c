@@ -74,15 +74,11 @@ static bool parse_nested(const msgpack_object *value, struct array_spec *spec, s
     return view_dense(&spec->view, DTYPE_FLOAT64, rank, shape, ORDER_C, error);
 }
 
-static bool parse_inline(const msgpack_object *map, struct array_spec *spec, struct error *error)
+bool array_check_data(const struct array_spec *spec, struct error *error)
 {
-    static const char *const keys[] = {"dtype", "shape", "data", "order", NULL};
     const struct view *view = &spec->view;
-    const msgpack_object *data = spec->data = value_get(map, "data");
+    const msgpack_object *data = spec->data;
 
-    if (!value_map(map, "an inline array", keys, error) ||
-        !array_parse_layout(map, &spec->view, error))
-        return false;
     if (!data || (data->type != MSGPACK_OBJECT_BIN && !is_list(data)))
         return error_set(error, ERROR_BAD_ARGUMENT, "data must be binary or a list, not %s",
                          value_type_name(data));
@@ -91,6 +87,15 @@ static bool parse_inline(const msgpack_object *map, struct array_spec *spec, str
                          "data has %u bytes, but %s of shape %s needs %" PRIu64, data->via.bin.size,
                          dtype_name(view->dtype), view_shape_text(view).text, view_bytes(view));
     return true;
+}
+
+static bool parse_inline(const msgpack_object *map, struct array_spec *spec, struct error *error)
+{
+    static const char *const keys[] = {"dtype", "shape", "data", "order", NULL};
+
+    spec->data = value_get(map, "data");
+    return value_map(map, "an inline array", keys, error) &&
+           array_parse_layout(map, &spec->view, error) && array_check_data(spec, error);
 }
 
 static bool parse_fd(const msgpack_object *map, struct array_spec *spec, struct error *error)

@@ -22,6 +22,9 @@ struct array_spec {
 
 bool array_parse(const msgpack_object *value, struct array_spec *spec, struct error *error);
 
+/* Checks an inline array's `data` against its view, as array_parse does. */
+bool array_check_data(const struct array_spec *spec, struct error *error);
+
 /* Writes an inline array's elements to view_bytes(&spec->view) bytes, aligned for its type. */
 bool array_fill(const struct array_spec *spec, void *elements, struct error *error);
 

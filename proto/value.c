@@ -300,6 +300,14 @@ void pack_double_field(msgpack_packer *packer, const char *key, double value)
     msgpack_pack_double(packer, value);
 }
 
+void pack_copied_field(msgpack_packer *packer, const msgpack_object *map, const char *key)
+{
+    const msgpack_object *value = value_get(map, key);
+
+    pack_text(packer, key);
+    msgpack_pack_object(packer, value ? *value : (msgpack_object){.type = MSGPACK_OBJECT_NIL});
+}
+
 void pack_map_field(msgpack_packer *packer, const char *key, size_t count)
 {
     pack_text(packer, key);

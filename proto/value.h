@@ -59,6 +59,9 @@ void pack_int_field(msgpack_packer *packer, const char *key, int64_t value);
 void pack_uint_field(msgpack_packer *packer, const char *key, uint64_t value);
 void pack_double_field(msgpack_packer *packer, const char *key, double value);
 
+/* A key, and the value that it has in `map`, or nil. */
+void pack_copied_field(msgpack_packer *packer, const msgpack_object *map, const char *key);
+
 /* A key, and the head of the map or list that follows. */
 void pack_map_field(msgpack_packer *packer, const char *key, size_t count);
 void pack_list_field(msgpack_packer *packer, const char *key, size_t count);
