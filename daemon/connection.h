@@ -1,0 +1,59 @@
+/*
+ * A client's connection: it turns the stream into requests, and writes their replies.
+ *
+ * Whatever changes a connection stirs it, and at the end of the loop's turn each stirred one is
+ * served once: one write for all its replies. It is freed once it is closed and every request has
+ * been answered.
+ */
+#pragma once
+
+#include "daemon/request.h"
+
+struct connection {
+    struct list link, stirred_link;
+    struct server *server;
+    struct user *user;
+    pid_t pid;
+    char name[LIMIT_NAME_BYTES + 1];
+    uint64_t inline_bytes; /* the largest output to return inline */
+    struct sched_client *client;
+
+    struct channel channel;
+    uv_poll_t poll;
+    int events;        /* that `poll` watches */
+    bool is_finishing; /* nothing more is read; it closes once all is answered and sent */
+    bool is_broken;    /* it closes after one try at sending */
+    bool is_closed;
+    bool has_poll; /* until libuv lets go of it */
+
+    struct list requests, answered;
+    size_t request_count, request_bytes;
+    struct request *holder; /* see request_hold */
+
+    struct list jobs;           /* its open volatile jobs */
+    struct list arrays;         /* those that it made, and that have no name */
+    struct list waiting_leases; /* of its requests, not granted yet */
+    struct list held_leases;    /* granted to the client */
+    uint64_t last_lease;
+    size_t lease_count, lingering_count;
+};
+
+/* Room is left in a message for the rest of a result. */
+#define CONNECTION_INLINE_BYTES (LIMIT_MESSAGE_BYTES - MIB)
+
+/* Takes the socket, even if it fails. */
+bool connection_open(struct server *server, int socket, struct error *error);
+
+void connection_stir(struct connection *connection);
+
+/* Serves the stirred connections. Returns whether there were any. */
+bool connections_serve(struct server *server);
+
+/* Whether it has as many unanswered requests as it may. */
+bool connection_is_full(const struct connection *connection);
+
+/* For shutdown: reads no more, and fails the requests that wait for a lease. */
+void connection_finish(struct connection *connection, const struct error *reason);
+
+/* Stops its volatile jobs, releases its leases and drops its unnamed arrays. */
+void connection_close(struct connection *connection);

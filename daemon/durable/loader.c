@@ -1,0 +1,211 @@
+#include "daemon/durable/loader.h"
+
+#include "daemon/durable/durable.h"
+#include "daemon/server.h"
+#include "daemon/user.h"
+
+/* Enough small jobs to share a commit, and enough large ones to keep the devices busy. */
+#define WINDOW_JOBS 32
+#define WINDOW_SHARE_OF_MEMORY 8
+
+void loader_init(struct loader *loader)
+{
+    for (int priority = 0; priority < PRIORITY_COUNT; priority++)
+        list_init(&loader->windows[priority].queue);
+    list_init(&loader->parked);
+}
+
+void loader_enqueue(struct loader *loader, struct durable *durable)
+{
+    durable->obstacle = "it waits behind earlier stored jobs";
+    list_append(&loader->windows[durable->job->priority].queue, &durable->link);
+}
+
+void loader_unpark(struct loader *loader)
+{
+    struct durable *durable;
+
+    while ((durable = list_last(&loader->parked, struct durable, link))) {
+        list_remove(&durable->link);
+        list_prepend(&loader->windows[durable->job->priority].queue, &durable->link);
+    }
+}
+
+void loader_leave(struct loader *loader, struct durable *durable)
+{
+    const struct job *job = durable->job;
+    struct window *window = &loader->windows[job->priority];
+
+    if (!durable->is_in_window)
+        return;
+    window->jobs--;
+    window->bytes -= durable->window_bytes;
+    for (int i = 0; i < job_operand_count(job); i++) {
+        if (durable_written_array(job, i)) {
+            durable_written_array(job, i)->writer = NULL;
+            loader_unpark(loader);
+        }
+    }
+}
+
+/* Loading one job */
+
+static void end_step(void *context, const struct error *error)
+{
+    struct durable *durable = context;
+
+    if (error) {
+        durable->has_failed_to_load = true;
+        job_stop(durable->job, error);
+    }
+    if (--durable->loading_steps == 0)
+        durable_on_loaded(durable);
+}
+
+static bool read_inputs(struct durable *durable, struct error *error)
+{
+    const struct job *job = durable->job;
+
+    for (int i = 0; i < job_operand_count(job); i++) {
+        struct array *array = job->operands[i].array;
+
+        if (array->is_frozen && job->operands[i].is_written)
+            return error_set(error, ERROR_STORE_FAILED,
+                             "%s awaits an earlier job that runs again after a restart",
+                             array_title(array).text);
+        if (!array->needs_load)
+            continue;
+        durable->waiters[i] = (struct load_waiter){.loaded = end_step, .context = durable};
+        if (!fetch_load(array, &durable->waiters[i], error))
+            return false;
+        durable->loading_steps++;
+    }
+    return true;
+}
+
+/* The scheduler never saw the prerequisites that ended before a restart. */
+static void on_resolved(struct after *after, const struct error *failure)
+{
+    struct durable *durable = CONTAINER_OF(after, struct durable, after);
+    struct error error;
+
+    if (!failure && !read_inputs(durable, &error))
+        failure = &error;
+    end_step(durable, failure);
+}
+
+static void start_loading(struct window *window, struct durable *durable, uint64_t bytes)
+{
+    struct job *job = durable->job;
+
+    list_remove(&durable->link);
+    window->jobs++;
+    window->bytes += bytes;
+    durable->is_in_window = true;
+    durable->window_bytes = bytes;
+    for (int i = 0; i < job_operand_count(job); i++)
+        if (durable_written_array(job, i))
+            durable_written_array(job, i)->writer = job;
+
+    durable->stage = DURABLE_LOADING;
+    durable->obstacle = "its inputs are being read from the store";
+    durable->loading_steps = 1;
+    after_resolve(&durable->after, on_resolved);
+}
+
+/* Choosing */
+
+/* An array is committed whole, so two jobs must not be writing it, even to different parts. */
+static const char *reason_to_park(const struct durable *durable)
+{
+    const struct job *job = durable->job;
+
+    if (!(durable->devices & ~job->user->server->devices.drained))
+        return "its devices are drained";
+    for (int i = 0; i < job_operand_count(job); i++)
+        if (durable_written_array(job, i) && durable_written_array(job, i)->writer)
+            return "another job is writing to its persistent array";
+    return NULL;
+}
+
+static uint64_t missing_bytes(const struct job *job)
+{
+    uint64_t bytes = 0;
+
+    for (int i = 0; i < job_operand_count(job); i++) {
+        const struct array *array = job->operands[i].array;
+        int first = 0;
+
+        while (job->operands[first].array != array)
+            first++;
+        if (first == i && !backing_has_home(array->backing))
+            bytes += array->backing->size;
+    }
+    return bytes;
+}
+
+static bool make_homes(const struct job *job, uint64_t bytes, struct error *error)
+{
+    if (!memory_admit(job->user, bytes, error))
+        return false;
+    for (int i = 0; i < job_operand_count(job); i++) {
+        struct array *array = job->operands[i].array;
+        enum backing_use use = array->kind == ARRAY_PERSISTENT ? BACKING_OUTPUT : BACKING_PRIVATE;
+
+        if (!backing_has_home(array->backing) && !array_allocate(array, use, error))
+            return false;
+    }
+    return true;
+}
+
+/* A job that finds no memory tries again in each turn of the loop, as any may have freed some. */
+static bool fill_window(struct user *user, struct window *window)
+{
+    uint64_t room =
+        MIN(user->limits.memory_bytes, user->server->config->host_memory) / WINDOW_SHARE_OF_MEMORY;
+    bool has_started = false;
+    struct durable *durable;
+
+    while (window->jobs < WINDOW_JOBS &&
+           (durable = list_first(&window->queue, struct durable, link))) {
+        const char *reason = reason_to_park(durable);
+        uint64_t bytes = missing_bytes(durable->job);
+
+        if (reason) {
+            durable->obstacle = reason;
+            list_remove(&durable->link);
+            list_append(&user->loader.parked, &durable->link);
+            continue;
+        }
+        if (window->jobs > 0 && window->bytes + bytes > room)
+            break;
+        if (!make_homes(durable->job, bytes, &window->shortage)) {
+            error_format_context(&window->shortage, "it waits for memory");
+            durable->obstacle = window->shortage.message;
+            break;
+        }
+        start_loading(window, durable, bytes);
+        has_started = true;
+    }
+    return has_started;
+}
+
+bool loaders_run(struct server *server)
+{
+    bool has_started = false;
+
+    if (server->phase != SERVER_SERVING)
+        return false;
+    list_for_each (user, &server->users, struct user, link)
+        for (int priority = PRIORITY_COUNT - 1; priority >= 0; priority--)
+            has_started |= fill_window(user, &user->loader.windows[priority]);
+
+    /* When memory is short, the users take turns at being served first. */
+    if (has_started) {
+        struct list *first = server->users.next;
+
+        list_remove(first);
+        list_append(&server->users, first);
+    }
+    return has_started;
+}

@@ -1,0 +1,51 @@
+/*
+ * Records: a durable job's document and result, as the store keeps them.
+ *
+ * The stored document is {"job", "operands"}. "job" is a job document without its arrays, and
+ * "operands" has nil or {"dtype", "shape", "offset", "strides", "same_as", "bytes", "persistent",
+ * "by_name"} for each. The stored result is the reply to `wait`, with every output as a ref.
+ */
+#pragma once
+
+#include "daemon/draft.h"
+#include "daemon/store/store.h"
+
+#define RECORD_VERSION 1
+
+/* MessagePack in memory that, unlike msgpack_sbuffer alone, remembers running out. */
+struct parcel {
+    msgpack_packer packer;
+    msgpack_sbuffer buffer;
+    bool is_incomplete;
+};
+
+void parcel_init(struct parcel *parcel);
+bool parcel_bytes(const struct parcel *parcel, struct store_bytes *bytes, struct error *error);
+void parcel_free(struct parcel *parcel);
+
+/* The draft's arrays are persistent, or the job's own. */
+void record_pack_document(const struct draft *draft, msgpack_packer *packer);
+
+/* The operation and its parameters, the same however the client spelt them. */
+void record_pack_call(const struct call *call, msgpack_packer *packer);
+
+/* It holds copies, and outlasts the store_job. What could not be read is NULL. */
+struct record {
+    msgpack_zone *zone;
+    const msgpack_object *document, *operands, *result;
+};
+
+/* Close it even if this fails. */
+bool record_open(struct record *record, const struct store_job *job, struct error *error);
+void record_close(struct record *record);
+
+/* Makes a checked draft of a queued job. Free the draft even if this fails. */
+bool record_read_draft(const struct record *record, const struct store_job *job, struct user *user,
+                       struct draft *draft, struct error *error);
+
+/* An array that stands for one of a done job's new outputs, without a home yet. */
+struct array *record_output(const struct record *record, const struct store_output *output,
+                            struct user *user, struct error *error);
+
+/* The id in one of a stored result's outputs, or 0 if it goes by name. */
+uint64_t record_output_id(const msgpack_object *output);

@@ -1,0 +1,148 @@
+#include "daemon/durable/wait.h"
+
+#include "daemon/connection.h"
+#include "daemon/durable/fetch.h"
+#include "daemon/durable/record.h"
+#include "daemon/result.h"
+#include "daemon/server.h"
+#include "daemon/user.h"
+#include "proto/value.h"
+
+#include <inttypes.h>
+
+struct delivery {
+    struct request *request;
+    uint64_t id;
+    struct record record;
+    struct array *inlined[LIMIT_OPERANDS]; /* the outputs that go inline */
+    struct load_waiter waiters[LIMIT_OPERANDS];
+    int steps; /* that have not ended */
+};
+
+static void pack_output(const struct delivery *delivery, const msgpack_object *output)
+{
+    struct channel *channel = request_channel(delivery->request);
+
+    for (int i = 0; i < LIMIT_OPERANDS; i++) {
+        struct array *array = delivery->inlined[i];
+
+        if (array && array->id == record_output_id(output)) {
+            result_pack_inline(channel, array, &array->view);
+            return;
+        }
+    }
+    msgpack_pack_object(channel_packer(channel), *output);
+}
+
+static void reply(const struct delivery *delivery)
+{
+    const msgpack_object *result = delivery->record.result;
+    const msgpack_object_map *fields = &result->via.map;
+    const msgpack_object_map *outputs = &value_get(result, "outputs")->via.map;
+    const msgpack_object *explain = value_get(delivery->record.document, "explain");
+    bool hides_explain = value_get(result, "explain") && !(explain && explain->via.boolean);
+    msgpack_packer *packer = request_reply(delivery->request);
+
+    msgpack_pack_map(packer, fields->size - hides_explain);
+    for (const msgpack_object_kv *field = fields->ptr; field < fields->ptr + fields->size;
+         field++) {
+        if (value_is(&field->key, "outputs") || (hides_explain && value_is(&field->key, "explain")))
+            continue;
+        msgpack_pack_object(packer, field->key);
+        msgpack_pack_object(packer, field->val);
+    }
+    pack_map_field(packer, "outputs", outputs->size);
+    for (uint32_t i = 0; i < outputs->size; i++) {
+        msgpack_pack_object(packer, outputs->ptr[i].key);
+        pack_output(delivery, &outputs->ptr[i].val);
+    }
+}
+
+static void end_step(void *context, const struct error *error)
+{
+    struct delivery *delivery = context;
+    struct request *request = delivery->request;
+
+    if (error)
+        request->failure = *error;
+    if (--delivery->steps > 0)
+        return;
+    if (request->failure.code != ERROR_NONE)
+        request_fail(request, &request->failure);
+    else
+        reply(delivery);
+    for (int i = 0; i < LIMIT_OPERANDS; i++)
+        array_release(delivery->inlined[i]);
+    record_close(&delivery->record);
+    free(delivery);
+}
+
+/* An output for which there is no memory at present goes as a ref. */
+static bool load_outputs(struct delivery *delivery, const struct store_job *job,
+                         struct error *error)
+{
+    struct request *request = delivery->request;
+    uint64_t room = CONNECTION_INLINE_BYTES;
+
+    for (int i = 0; i < LIMIT_OPERANDS; i++) {
+        const struct store_output *output = &job->outputs[i];
+
+        if (!output->array || output->content.size > MIN(room, request->connection->inline_bytes))
+            continue;
+
+        struct array *array = record_output(&delivery->record, output, request->user, error);
+        if (!array)
+            return false;
+        delivery->waiters[i] = (struct load_waiter){.loaded = end_step, .context = delivery};
+        if (!array_allocate(array, BACKING_PRIVATE, error) ||
+            !fetch_load(array, &delivery->waiters[i], error)) {
+            array_release(array);
+            continue;
+        }
+        delivery->inlined[i] = array;
+        delivery->steps++;
+        room -= output->content.size;
+    }
+    return true;
+}
+
+static bool deliver(struct delivery *delivery, const struct store_job *job,
+                    const struct error *failure, struct error *error)
+{
+    if (job ? job->owner != delivery->request->user->uid : failure->code == ERROR_NOT_FOUND)
+        return job_not_found(delivery->id, error);
+    if (!job || job->error) {
+        *error = job ? *job->error : *failure;
+        return false;
+    }
+    if (job->state != STORE_DONE)
+        return error_set(error, ERROR_STORE_FAILED,
+                         "the end of job %" PRIu64
+                         " could not be stored; it runs again after a restart",
+                         job->id);
+    return record_open(&delivery->record, job, error) &&
+           value_map(value_get(delivery->record.result, "outputs"), "the stored outputs", NULL,
+                     error) &&
+           load_outputs(delivery, job, error);
+}
+
+static void on_found(void *context, const struct store_job *job, const struct error *failure)
+{
+    struct error error;
+
+    end_step(context, deliver(context, job, failure, &error) ? NULL : &error);
+}
+
+void wait_for_stored(struct request *request, uint64_t id)
+{
+    struct delivery *delivery = malloc(sizeof *delivery);
+    struct error error;
+
+    if (!delivery) {
+        request_fail(request, &(struct error){ERROR_OUT_OF_MEMORY, "out of memory"});
+        return;
+    }
+    *delivery = (struct delivery){.request = request, .id = id, .steps = 1};
+    if (!store_job_get(request->server->store, id, on_found, delivery, &error))
+        end_step(delivery, &error);
+}

@@ -1,0 +1,403 @@
+#include "daemon/job.h"
+
+#include "daemon/connection.h"
+#include "daemon/durable/durable.h"
+#include "daemon/durable/wait.h"
+#include "daemon/result.h"
+#include "daemon/server.h"
+#include "daemon/sharing.h"
+#include "daemon/user.h"
+#include "proto/value.h"
+
+#include <assert.h>
+#include <inttypes.h>
+#include <math.h>
+
+#define RECENT_JOBS 4096
+#define LONGEST_TIMEOUT 1e9 /* seconds; keeps the timer's milliseconds in range */
+
+const char *const job_state_names[] = {
+    [JOB_QUEUED] = "queued", [JOB_RUNNING] = "running",     [JOB_DONE] = "done",
+    [JOB_FAILED] = "failed", [JOB_CANCELLED] = "cancelled", NULL};
+
+static void set_state(struct job *job, enum job_state state)
+{
+    /* A job with nothing to compute is done without ever running. */
+    static const bool allowed[JOB_STATE_COUNT][JOB_STATE_COUNT] = {
+        [JOB_QUEUED] = {[JOB_RUNNING] = 1, [JOB_DONE] = 1, [JOB_FAILED] = 1, [JOB_CANCELLED] = 1},
+        [JOB_RUNNING] = {[JOB_DONE] = 1, [JOB_FAILED] = 1, [JOB_CANCELLED] = 1},
+    };
+    uint64_t *counts = job->user->server->jobs.counts;
+
+    assert(allowed[job->state][state]);
+    counts[job->state]--;
+    counts[state]++;
+    job->state = state;
+}
+
+/* The table */
+
+void jobs_init(struct job_table *table)
+{
+    *table = (struct job_table){0};
+    list_init(&table->recent);
+}
+
+uint64_t jobs_open_count(const struct job_table *table)
+{
+    return table->counts[JOB_QUEUED] + table->counts[JOB_RUNNING];
+}
+
+struct job *job_by_id(const struct server *server, uint64_t id)
+{
+    struct job *job;
+
+    HASH_FIND(by_id, server->jobs.by_id, &id, sizeof id, job);
+    return job;
+}
+
+bool job_not_found(uint64_t id, struct error *error)
+{
+    return error_set(error, ERROR_NOT_FOUND,
+                     "there is no job %" PRIu64 ", or its record has expired", id);
+}
+
+static void free_job(struct job *job)
+{
+    if (job->by_id.tbl)
+        HASH_DELETE(by_id, job->user->server->jobs.by_id, job);
+    list_remove(&job->link);
+    free(job->facts.estimates);
+    free(job->key);
+    free(job->label);
+    free(job);
+}
+
+static void release_arrays(struct job *job)
+{
+    for (int i = 0; i < LIMIT_OPERANDS; i++) {
+        array_release(job->operands[i].array);
+        job->operands[i].array = NULL;
+    }
+}
+
+void jobs_free(struct server *server)
+{
+    struct job *job, *next;
+
+    /* Only a start that failed after replaying some jobs leaves any open. */
+    HASH_ITER (by_id, server->jobs.by_id, job, next) {
+        durable_free(job->durable);
+        release_arrays(job);
+        free_job(job);
+    }
+}
+
+void jobs_stop_all(struct server *server, const struct error *reason)
+{
+    for (struct job *job = server->jobs.by_id; job; job = job->by_id.next)
+        job_stop(job, reason);
+}
+
+/* Opening */
+
+static struct job *new_job(const struct document *document, struct user *user, uint64_t id,
+                           struct error *error)
+{
+    struct job *job = malloc(sizeof *job);
+
+    if (!job) {
+        (void)error_no_memory(error);
+        return NULL;
+    }
+    *job = (struct job){.id = id,
+                        .user = user,
+                        .op = document->call.op,
+                        .priority = document->priority,
+                        .key = document->key[0] ? strdup(document->key) : NULL,
+                        .label = document->label[0] ? strdup(document->label) : NULL,
+                        .submitted = server_wall_time(server_now(user->server)),
+                        .timeout = document->timeout,
+                        .explain = document->explain,
+                        .trace = document->trace};
+    list_init(&job->link);
+    list_init(&job->waiters);
+    list_init(&job->cancellers);
+    HASH_ADD(by_id, user->server->jobs.by_id, id, sizeof id, job);
+    if (!job->by_id.tbl || (document->key[0] && !job->key) || (document->label[0] && !job->label)) {
+        free_job(job);
+        (void)error_no_memory(error);
+        return NULL;
+    }
+    return job;
+}
+
+static bool submit(struct job *job, const struct draft *draft, struct error *error)
+{
+    struct server *server = job->user->server;
+    const struct document *document = &draft->document;
+    struct sched_job **after = NULL;
+    struct job_spec spec = {
+        .id = job->id,
+        .owner = &job->ticket,
+        .client = job->is_durable ? job->user->client : job->request->connection->client,
+        .call = &document->call,
+        .devices = document->devices,
+        .force_split = document->force_split,
+        .priority = document->priority,
+        .keep = document->keep,
+        .is_gated = job->is_durable,
+        .is_durable = job->is_durable,
+        .wants_trace = document->trace,
+    };
+
+    if (draft->after.count > 0 && !(after = calloc(draft->after.count, sizeof(struct sched_job *))))
+        return error_no_memory(error);
+    for (size_t i = 0; i < draft->after.count; i++) {
+        const struct job *earlier = job_by_id(server, draft->after.ids[i]);
+
+        if (earlier && job_is_open(earlier))
+            after[spec.after_count++] = earlier->ticket.sched;
+    }
+    spec.after = after;
+    for (int i = 0; i < job_operand_count(job); i++)
+        spec.arrays[i] = draft->arrays[i]->sched;
+    job->ticket.sched = scheduler_submit(server->scheduler, &spec, error);
+    free(after);
+    return job->ticket.sched;
+}
+
+static bool reshapes_whole(const struct draft *draft, int operand)
+{
+    const struct operand *operands = draft->document.call.operands;
+    const struct array *array = draft->arrays[operand];
+
+    return operands[operand].reshapes &&
+           view_equals(&operands[draft_first_use(draft, operand)].view, &array->view);
+}
+
+static void take_operands(struct job *job, const struct draft *draft)
+{
+    for (int i = 0; i < job_operand_count(job); i++) {
+        const struct operand *given = &draft->document.call.operands[i];
+        struct job_operand *operand = &job->operands[i];
+
+        *operand = (struct job_operand){.array = array_hold(draft->arrays[i]),
+                                        .origin = draft->origins[i],
+                                        .is_written = given->access & ACCESS_WRITE,
+                                        .reshapes = reshapes_whole(draft, i),
+                                        .view = given->view};
+        if (operand->reshapes) {
+            operand->array->view = operand->view;
+            operand->array->reshapers++;
+        }
+    }
+}
+
+struct job *job_open(const struct draft *draft, struct user *user, uint64_t id,
+                     struct request *request, struct error *error)
+{
+    struct job *job = new_job(&draft->document, user, id, error);
+
+    if (!job)
+        return NULL;
+    job->request = request;
+    job->is_durable = !request;
+    if (!submit(job, draft, error)) {
+        free_job(job);
+        return NULL;
+    }
+    take_operands(job, draft);
+    if (request)
+        list_append(&request->connection->jobs, &job->link);
+    user->open_jobs++;
+    user->server->jobs.counts[JOB_QUEUED]++;
+    return job;
+}
+
+void *job_make_temporary(void *context, void *ticket, uint64_t bytes, struct home *home,
+                         struct error *error)
+{
+    struct job *job = CONTAINER_OF(ticket, struct job, ticket);
+    struct backing *backing = backing_new(job->user, bytes, error);
+
+    (void)context;
+    if (!backing)
+        return NULL;
+    if (!backing_allocate(backing, BACKING_PRIVATE, error)) {
+        backing_free(backing);
+        return NULL;
+    }
+    *home = backing_home(backing);
+    return backing;
+}
+
+/* Running */
+
+void job_stop(struct job *job, const struct error *reason)
+{
+    if (!job_is_open(job))
+        return;
+    server_now(job->user->server);
+    scheduler_job_stop(job->user->server->scheduler, job->ticket.sched, reason);
+}
+
+static void on_timeout(uv_timer_t *timer)
+{
+    struct job *job = timer->data;
+    struct error reason;
+
+    error_format(&reason, ERROR_TIMEOUT, "the job ran past its timeout of %g s", job->timeout);
+    job_stop(job, &reason);
+}
+
+void job_on_started(struct job *job)
+{
+    set_state(job, JOB_RUNNING);
+    if (job->timeout == 0)
+        return;
+    job->timer = malloc(sizeof *job->timer);
+    if (!job->timer) {
+        job_stop(job, &(struct error){ERROR_OUT_OF_MEMORY, "no memory for the job's timer"});
+        return;
+    }
+    uv_timer_init(&job->user->server->loop, job->timer);
+    job->timer->data = job;
+    uv_timer_start(job->timer, on_timeout,
+                   (uint64_t)ceil(fmin(job->timeout, LONGEST_TIMEOUT) * 1000), 0);
+}
+
+/* Finishing */
+
+static void free_handle(uv_handle_t *handle)
+{
+    free(handle);
+}
+
+void job_on_finished(struct job *job)
+{
+    struct error error;
+
+    if (job->timer)
+        uv_close((uv_handle_t *)job->timer, free_handle);
+    job->timer = NULL;
+    if (job->is_durable)
+        durable_on_finished(job);
+    else if (job_failure(job))
+        job_conclude(job, job_failure(job));
+    else
+        job_conclude(job, result_publish(job, &error) ? NULL : &error);
+}
+
+const struct job_facts *job_facts(const struct job *job)
+{
+    return job_is_open(job) ? scheduler_job_facts(job->ticket.sched) : &job->facts;
+}
+
+const struct error *job_failure(const struct job *job)
+{
+    const struct error *error = &job_facts(job)->error;
+
+    return error->code == ERROR_NONE ? NULL : error;
+}
+
+/* The spans stay the scheduler's, so they last only until the job is closed. */
+static void copy_facts(struct job *job, const struct error *failure)
+{
+    const struct job_facts *facts = job_facts(job);
+    size_t size = facts->estimate_count * sizeof *facts->estimates;
+    struct estimate *estimates = size > 0 ? malloc(size) : NULL;
+
+    job->facts = *facts;
+    job->facts.estimates = estimates ? memcpy(estimates, facts->estimates, size) : NULL;
+    job->facts.estimate_count = estimates ? facts->estimate_count : 0;
+    if (failure)
+        job->facts.error = *failure;
+}
+
+/* What a durable job wrote before it failed has been put back. */
+static void settle_arrays(struct job *job)
+{
+    bool has_written = job->state == JOB_DONE || (job->facts.has_written && !job->is_durable);
+
+    for (int i = 0; i < job_operand_count(job); i++) {
+        const struct job_operand *operand = &job->operands[i];
+        struct array *array = operand->array;
+
+        if (operand->is_written && has_written)
+            array->version++;
+        if (operand->reshapes && has_written)
+            array->settled = operand->view;
+        if (operand->reshapes && --array->reshapers == 0)
+            array->view = array->settled;
+        if (operand->origin == ORIGIN_FD)
+            sharing_linger(array, job->request->connection);
+    }
+}
+
+void job_wait(struct job *job, struct request *request)
+{
+    if (job_is_open(job))
+        list_append(&job->waiters, &request->wait_link);
+    else if (job_failure(job))
+        request_fail(request, job_failure(job));
+    else if (job->is_durable)
+        wait_for_stored(request, job->id);
+    else
+        result_reply(job, request);
+}
+
+static void answer_all(struct job *job)
+{
+    if (job->request)
+        job_wait(job, job->request);
+    job->request = NULL;
+    list_for_each (request, &job->waiters, struct request, wait_link) {
+        list_remove(&request->wait_link);
+        job_wait(job, request);
+    }
+    list_for_each (request, &job->cancellers, struct request, wait_link) {
+        if (job->is_durable && job->facts.error.code == ERROR_STOPPING)
+            request_fail(request, &job->facts.error);
+        else
+            pack_text(request_reply(request), job_state_names[job->state]);
+    }
+}
+
+static void forget(struct job *job)
+{
+    job->user->server->jobs.recent_count--;
+    free_job(job);
+}
+
+void job_conclude(struct job *job, const struct error *failure)
+{
+    struct server *server = job->user->server;
+    struct job_table *table = &server->jobs;
+
+    copy_facts(job, failure);
+    if (!failure)
+        set_state(job, JOB_DONE);
+    else
+        set_state(job, failure->code == ERROR_CANCELLED ? JOB_CANCELLED : JOB_FAILED);
+    job->user->open_jobs--;
+    settle_arrays(job);
+    answer_all(job);
+
+    scheduler_job_close(server->scheduler, job->ticket.sched, job_failure(job));
+    job->ticket.sched = NULL;
+    job->facts.spans = NULL;
+    job->facts.span_count = 0;
+    release_arrays(job);
+
+    list_remove(&job->link);
+    list_append(&table->recent, &job->link);
+    if (++table->recent_count > RECENT_JOBS)
+        forget(list_first(&table->recent, struct job, link));
+}
+
+void job_retract(struct job *job)
+{
+    job->user->server->jobs.counts[job->state]--;
+    forget(job);
+}

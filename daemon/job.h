@@ -1,0 +1,103 @@
+/*
+ * Jobs, and the table of those that are open or finished recently.
+ *
+ * A job is open from job_open to job_conclude, and holds its arrays for that long. The scheduler
+ * finishes every job exactly once, whatever stops it; a volatile job is then concluded at once, and
+ * a durable one when its outcome is on disk.
+ */
+#pragma once
+
+#include "daemon/dispatch.h"
+#include "daemon/draft.h"
+
+enum job_state { JOB_QUEUED, JOB_RUNNING, JOB_DONE, JOB_FAILED, JOB_CANCELLED, JOB_STATE_COUNT };
+
+extern const char *const job_state_names[];
+
+struct job_operand {
+    struct array *array; /* with a reference */
+    enum origin origin;
+    bool is_written;
+    bool reshapes; /* the whole array takes the view's shape */
+    struct view view;
+};
+
+struct job {
+    struct ticket ticket;
+    uint64_t id;
+    UT_hash_handle by_id;
+    struct list link; /* in its connection while it is open; then among the recent jobs */
+    struct user *user;
+    enum job_state state;
+
+    enum op_id op;
+    enum priority priority;
+    char *key, *label; /* or NULL */
+    double submitted;  /* seconds since 1970 */
+    double timeout;
+    bool is_durable, explain, trace;
+    struct job_operand operands[LIMIT_OPERANDS];
+
+    struct request *request;         /* the `run` of an open volatile job */
+    struct durable *durable;         /* of an open durable job */
+    struct list waiters, cancellers; /* requests */
+    uv_timer_t *timer;               /* while a job with a timeout runs */
+    struct job_facts facts;          /* once it is concluded; it owns the estimates */
+};
+
+struct job_table {
+    struct job *by_id; /* iterates in the order of the ids */
+    struct list recent;
+    size_t recent_count;
+    uint64_t counts[JOB_STATE_COUNT];
+};
+
+void jobs_init(struct job_table *table);
+void jobs_free(struct server *server);
+uint64_t jobs_open_count(const struct job_table *table);
+void jobs_stop_all(struct server *server, const struct error *reason);
+
+/*
+ * Hands a draft whose `after` is resolved to the scheduler: as a volatile job that answers the
+ * request, or without a request as a durable one.
+ */
+struct job *job_open(const struct draft *draft, struct user *user, uint64_t id,
+                     struct request *request, struct error *error);
+
+/* It is finished later, never within this call. */
+void job_stop(struct job *job, const struct error *reason);
+
+void job_on_started(struct job *job);
+void job_on_finished(struct job *job);
+
+/* Ends a finished job, as done if `failure` is NULL, and answers all who wait for it. */
+void job_conclude(struct job *job, const struct error *failure);
+
+/* Removes a concluded job that nobody was told of, as if it had never been. */
+void job_retract(struct job *job);
+
+/* Answers a `wait`, now or once the job is concluded. */
+void job_wait(struct job *job, struct request *request);
+
+struct job *job_by_id(const struct server *server, uint64_t id);
+bool job_not_found(uint64_t id, struct error *error);
+
+static inline bool job_is_open(const struct job *job)
+{
+    return job->state < JOB_DONE;
+}
+
+static inline int job_operand_count(const struct job *job)
+{
+    return op_get(job->op)->operand_count;
+}
+
+/* Why a finished job is not done, or NULL. */
+const struct error *job_failure(const struct job *job);
+
+/* Holds until the next call into the scheduler. */
+const struct job_facts *job_facts(const struct job *job);
+
+/* For struct scheduler_options. */
+void *job_make_temporary(void *context, void *ticket, uint64_t bytes, struct home *home,
+                         struct error *error);
