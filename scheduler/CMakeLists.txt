@@ -1,3 +1,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *.c plans/*.c)
 add_library(hcd_scheduler STATIC ${sources})
 target_link_libraries(hcd_scheduler PUBLIC hcd_proto)
+
+if(HCD_TESTS)
+  add_subdirectory(${PROJECT_SOURCE_DIR}/tests/simulator simulator)
+endif()

@@ -191,6 +191,7 @@ static void inherit_failure(struct scheduler *scheduler, struct sched_job *job,
         error_format(&cause, ERROR_DEPENDENCY_FAILED,
                      "it depends on job %" PRIu64 ", which ended as %s: %s", failed->id,
                      error_code_name(cause.code), cause.message);
+    job_cut_off(scheduler, job);
     scheduler_job_stop(scheduler, job, &cause);
 }
 
@@ -456,6 +457,10 @@ static bool outputs_are_settled(const struct sched_job *job)
 static void review_placed(struct scheduler *scheduler, struct sched_job *job)
 {
     if (job->open_seats > 0 || job->flight_count > 0)
+        return;
+
+    /* If it followed others onto their device, its outcome counts only after theirs. */
+    if (!list_empty(&job->prerequisites) && (!job->is_cut_off || job->facts.has_written))
         return;
     if (!outputs_are_settled(job)) {
         queue_on(&scheduler->waiting_for_data, job);

@@ -23,7 +23,7 @@ struct staging {
     struct sched_job *job;
     struct region frames[LIMIT_OPERANDS]; /* of the copies that are still to be made */
     uint64_t new_bytes, old_bytes;
-    struct region_set missing;
+    struct region_set missing[LIMIT_OPERANDS]; /* what must be uploaded */
 };
 
 static const struct view *view_of(const struct staging *staging, int operand)
@@ -207,19 +207,19 @@ static bool find_memory(struct staging *staging)
 
 /* Making them valid */
 
-/* Sets `missing` to what must be uploaded for an operand. A write's gaps must survive it. */
+/* A write's gaps must survive it, so they are uploaded too. */
 static bool find_missing(struct staging *staging, int operand)
 {
     const struct use *use = &staging->flight->uses[operand];
     enum access access = staging->flight->task.call.operands[operand].access;
+    struct region_set *missing = &staging->missing[operand];
 
-    staging->missing.count = 0;
     if (access == ACCESS_WRITE && view_fills_region(view_of(staging, operand)))
         return true;
-    if (!region_set_add(&staging->missing, use->region))
+    if (!region_set_add(missing, use->region))
         return false;
     for (size_t i = 0; use->copy && i < use->copy->valid.count; i++)
-        if (!region_set_remove(&staging->missing, use->copy->valid.items[i], DOUBT_KEEPS))
+        if (!region_set_remove(missing, use->copy->valid.items[i], DOUBT_KEEPS))
             return false;
     return true;
 }
@@ -245,8 +245,8 @@ static enum staged await_data(struct staging *staging)
             continue;
         if (!find_missing(staging, i))
             return STAGED_NO_MEMORY;
-        for (size_t piece = 0; piece < staging->missing.count; piece++) {
-            struct region region = staging->missing.items[piece];
+        for (size_t piece = 0; piece < staging->missing[i].count; piece++) {
+            struct region region = staging->missing[i].items[piece];
 
             is_ready &= !awaits_write(use, region, NULL) &&
                         array_bring_home(staging->scheduler, use->array, region, NULL);
@@ -298,14 +298,20 @@ static bool make_copies(struct staging *staging)
 
 static bool add_uploads(struct staging *staging, int operand)
 {
-    const struct use *use = &staging->flight->uses[operand];
+    const struct use *uses = staging->flight->uses;
+    struct copy *copy = uses[operand].copy;
+    struct region_set *missing = &staging->missing[operand];
 
-    if (!find_missing(staging, operand))
-        return false;
-    for (size_t piece = 0; piece < staging->missing.count; piece++)
-        if (!flight_add_transfer(staging->flight, use->copy, staging->missing.items[piece], true))
+    if (missing->count == 0)
+        return true;
+    for (int i = 0; i < operand; i++)
+        if (uses[i].copy == copy && !uses[i].writes &&
+            !region_set_remove(missing, uses[i].region, DOUBT_KEEPS))
             return false;
-    return staging->missing.count == 0 || region_set_add(&use->copy->valid, use->region);
+    for (size_t piece = 0; piece < missing->count; piece++)
+        if (!flight_add_transfer(staging->flight, copy, missing->items[piece], true))
+            return false;
+    return region_set_add(&copy->valid, uses[operand].region);
 }
 
 static bool add_write(struct flight *flight, const struct use *use)
@@ -324,7 +330,7 @@ static bool commit(struct staging *staging)
     bool succeeded = make_copies(staging);
 
     for (int i = 0; i < LIMIT_OPERANDS && succeeded; i++)
-        succeeded = !uses[i].array || add_uploads(staging, i);
+        succeeded = add_uploads(staging, i);
     for (int i = 0; i < LIMIT_OPERANDS && succeeded; i++)
         succeeded = !uses[i].writes || add_write(staging->flight, &uses[i]);
     for (int i = 0; i < LIMIT_OPERANDS && !succeeded; i++)
@@ -342,7 +348,8 @@ static enum staged stage_in_copies(struct staging *staging)
         staged = STAGED_NOT_YET;
     if (staged == STAGED && !commit(staging))
         staged = STAGED_NO_MEMORY;
-    region_set_free(&staging->missing);
+    for (int i = 0; i < LIMIT_OPERANDS; i++)
+        region_set_free(&staging->missing[i]);
     return staged;
 }
 
