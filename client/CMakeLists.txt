@@ -10,3 +10,11 @@ target_include_directories(libhcd INTERFACE include)
 target_link_options(libhcd PRIVATE LINKER:--version-script=${exports} LINKER:-Bsymbolic-functions)
 set_target_properties(libhcd PROPERTIES
   OUTPUT_NAME hcd VERSION 1.0.0 SOVERSION 1 LINK_DEPENDS ${exports} PUBLIC_HEADER include/hcd.h)
+
+file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
+list(FILTER cli_sources EXCLUDE REGEX "/submit\\.c$")
+add_library(hcd_cli STATIC ${cli_sources})
+target_link_libraries(hcd_cli PUBLIC hcd_client hcd_formats)
+
+add_executable(hc-submit cli/submit.c)
+target_link_libraries(hc-submit PRIVATE hcd_cli)

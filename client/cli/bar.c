@@ -1,0 +1,69 @@
+#include "client/cli/bar.h"
+
+#include "proto/text.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <time.h>
+#include <unistd.h>
+
+#define QUIET_SECONDS 0.5
+#define CELLS 24
+#define ERASE_LINE "\r\033[K"
+
+static double now(void)
+{
+    struct timespec time;
+
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
+}
+
+struct bar bar_begin(void)
+{
+    const char *terminal = getenv("TERM");
+    double start = now();
+
+    return (struct bar){
+        .is_on_terminal = isatty(STDERR_FILENO) && !(terminal && strcmp(terminal, "dumb") == 0),
+        .start = start,
+        .next_drawing = start + QUIET_SECONDS,
+    };
+}
+
+static size_t terminal_columns(void)
+{
+    struct winsize size;
+
+    return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
+
+void bar_show(struct bar *bar, const char *title, double fraction)
+{
+    char cells[CELLS + 1] = "";
+    char line[256];
+
+    if (!bar->is_on_terminal || now() < bar->next_drawing)
+        return;
+    fraction = fmin(fmax(fraction, 0), 1);
+    memset(cells, '.', CELLS);
+    memset(cells, '#', (size_t)(fraction * CELLS));
+
+    /* A line that wrapped could not be erased. */
+    snprintf(line, MIN(sizeof line, terminal_columns()), "[%s] %3.0f%% %3.0f s  %s", cells,
+             floor(100 * fraction), now() - bar->start, title);
+    text_sanitize(line);
+    fprintf(stderr, ERASE_LINE "%s", line);
+    bar->is_drawn = true;
+    bar->next_drawing = now() + BAR_PERIOD;
+}
+
+void bar_clear(struct bar *bar)
+{
+    if (bar->is_drawn)
+        fputs(ERASE_LINE, stderr);
+    bar->is_drawn = false;
+}

@@ -1,0 +1,243 @@
+#include "client/cli/held.h"
+
+#include "client/cli/bar.h"
+#include "client/formats/array_file.h"
+#include "client/formats/element.h"
+#include "client/lib/views.h"
+#include "proto/value.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#define CORNER ((int64_t)3) /* rows and columns shown at each end of a long dimension */
+#define LONGEST_WHOLE 8
+
+static enum array_order order_of(const struct view *view)
+{
+    return view_is_dense(view, ORDER_F) && !view_is_dense(view, ORDER_C) ? ORDER_F : ORDER_C;
+}
+
+/* Zeros in the shape of a dense view. */
+static bool allocate(struct held *held, struct client *client, const struct view *view,
+                     enum place place, struct error *error)
+{
+    uint64_t size = view_bytes(view);
+    struct hcd_error cause;
+
+    *held = (struct held){.view = *view};
+    if (place == PLACE_PLAIN || (place == PLACE_BY_SIZE && size <= LIMIT_SMALL_ARRAY_BYTES)) {
+        held->memory = calloc(MAX(size, 1), 1);
+        return held->memory || error_set(error, ERROR_OUT_OF_MEMORY, "no memory for an array of %s",
+                                         text_bytes(size).text);
+    }
+    if (!client_connect(client, error))
+        return false;
+    held->array = hcd_array_create(client->hcd, (enum hcd_dtype)view->dtype, view->rank,
+                                   view->shape, (enum hcd_order)order_of(view), &cause);
+    held->memory = hcd_array_view(held->array).data;
+    return held->array || client_failed(&cause, error);
+}
+
+struct reading {
+    struct held *held;
+    struct client *client;
+    enum place place;
+    const char *path;
+    struct bar bar;
+};
+
+static bool allocate_for_file(void *context, const struct view *view, void **memory,
+                              struct error *error)
+{
+    struct reading *reading = context;
+    bool allocated = allocate(reading->held, reading->client, view, reading->place, error);
+
+    *memory = reading->held->memory;
+    return allocated;
+}
+
+static void show_reading(void *context, uint64_t done, uint64_t total)
+{
+    struct reading *reading = context;
+
+    bar_show(&reading->bar, reading->path, total ? (double)done / (double)total : 0);
+}
+
+bool held_read(struct held *held, struct client *client, const char *path, const enum dtype *dtype,
+               enum place place, struct error *error)
+{
+    struct reading reading = {held, client, place, path, bar_begin()};
+    struct array_request request = {.allocate = allocate_for_file,
+                                    .progress = show_reading,
+                                    .context = &reading,
+                                    .dtype = dtype};
+    struct view view;
+    bool was_read =
+        array_file_read(strcmp(path, "-") == 0 ? "/dev/stdin" : path, &request, &view, error);
+
+    bar_clear(&reading.bar);
+    return was_read;
+}
+
+bool held_inline(struct held *held, struct client *client, const struct array_spec *spec,
+                 enum place place, struct error *error)
+{
+    return allocate(held, client, &spec->view, place, error) &&
+           array_fill(spec, held->memory, error);
+}
+
+bool held_open(struct held *held, struct client *client, const char *name, struct error *error)
+{
+    struct hcd_error cause;
+
+    if (!client_connect(client, error))
+        return false;
+
+    struct hcd_array *array = hcd_array_open(client->hcd, name + (name[0] == '@'), &cause);
+    if (!array)
+        return client_failed(&cause, error);
+
+    struct hcd_view view = hcd_array_view(array);
+    *held = held_borrow(&view);
+    return true;
+}
+
+bool held_copy(struct held *copy, struct client *client, const struct held *held, enum dtype dtype,
+               enum place place, struct error *error)
+{
+    enum array_order order = order_of(&held->view);
+    struct hcd_lease *lease;
+    struct view dense;
+
+    if (!view_dense(&dense, dtype, held->view.rank, held->view.shape, order, error) ||
+        !allocate(copy, client, &dense, place, error) || !held_lock(held, &lease, error))
+        return false;
+
+    bool copied = element_convert(&held->view, held->memory, dtype, order, copy->memory, error);
+    hcd_release(lease, NULL);
+    return copied;
+}
+
+bool held_convert(struct held *held, struct client *client, enum dtype dtype, enum place place,
+                  struct error *error)
+{
+    struct held copy = {0};
+    bool copied = held_copy(&copy, client, held, dtype, place, error);
+
+    held_close(held);
+    *held = copy;
+    return copied;
+}
+
+void held_close(struct held *held)
+{
+    if (held->array)
+        hcd_array_close(held->array);
+    else
+        free(held->memory);
+    *held = (struct held){0};
+}
+
+struct hcd_view held_export(const struct held *held)
+{
+    return view_export(&held->view, held->memory, held->array);
+}
+
+struct held held_borrow(const struct hcd_view *view)
+{
+    struct held held = {
+        .view = {.dtype = (enum dtype)view->dtype, .rank = view->rank, .offset = view->offset},
+        .memory = view->data,
+        .array = view->array,
+        .is_named = view->array != NULL,
+    };
+
+    memcpy(held.view.shape, view->shape, sizeof view->shape);
+    memcpy(held.view.strides, view->strides, sizeof view->strides);
+    return held;
+}
+
+bool held_lock(const struct held *held, struct hcd_lease **lease, struct error *error)
+{
+    struct hcd_error cause;
+
+    *lease = held->is_named ? hcd_acquire(held_export(held), HCD_READ, &cause) : NULL;
+    return *lease || !held->is_named || client_failed(&cause, error);
+}
+
+bool held_pack(const struct held *held, msgpack_packer *packer, struct error *error)
+{
+    struct view dense = view_compacted(&held->view);
+    uint64_t size = view_bytes(&dense);
+    char *gathered = NULL;
+
+    if (size > UINT32_MAX)
+        return error_set(error, ERROR_TOO_LARGE, "an array of %s fits no document; use .npy",
+                         text_bytes(size).text);
+    if (size > 0 && !view_equals(&dense, &held->view)) {
+        if (!(gathered = malloc(size)))
+            return error_no_memory(error);
+        view_copy(&dense, gathered, &held->view, held->memory);
+    }
+    msgpack_pack_map(packer, array_layout_fields(&dense) + 1);
+    array_pack_layout(packer, &dense);
+    pack_text(packer, "data");
+    pack_bytes(packer, gathered ? gathered : held->memory, size);
+    free(gathered);
+    return true;
+}
+
+/* Printing */
+
+static bool is_elided(int64_t index, int64_t length)
+{
+    return length > LONGEST_WHOLE && index == CORNER;
+}
+
+static int64_t next_shown(int64_t index, int64_t length)
+{
+    return is_elided(index, length) ? length - CORNER : index + 1;
+}
+
+static struct phrase cell_text(const struct view *matrix, const char *memory, int64_t row,
+                               int64_t column)
+{
+    int64_t index = matrix->offset + row * matrix->strides[0] + column * matrix->strides[1];
+    struct phrase cell = {"..."};
+
+    if (is_elided(row, matrix->shape[0]) || is_elided(column, matrix->shape[1]))
+        return cell;
+
+    long double complex value = element_get(matrix->dtype, memory, index);
+    if (dtype_is_complex(matrix->dtype))
+        snprintf(cell.text, sizeof cell.text, "%.6Lg%+.6Lgj", creall(value), cimagl(value));
+    else if (dtype_kind(matrix->dtype) == KIND_FLOAT)
+        snprintf(cell.text, sizeof cell.text, "%.6Lg", creall(value));
+    else
+        cell = element_text(matrix->dtype, memory, index);
+    return cell;
+}
+
+void held_print(const struct held *held, const char *name)
+{
+    struct view matrix = held->view;
+    int width = 0;
+
+    printf("%s: %s %s\n", name, dtype_name(matrix.dtype), view_shape_text(&matrix).text);
+    if (matrix.rank > 2 || view_count(&matrix) == 0)
+        return;
+    for (; matrix.rank < 2; matrix.rank++)
+        matrix.shape[matrix.rank] = matrix.strides[matrix.rank] = 1;
+    if (held->view.rank == 1)
+        matrix = view_transposed(&matrix);
+
+    int64_t rows = matrix.shape[0], columns = matrix.shape[1];
+    for (int64_t i = 0; i < rows; i = next_shown(i, rows))
+        for (int64_t j = 0; j < columns; j = next_shown(j, columns))
+            width = MAX(width, (int)strlen(cell_text(&matrix, held->memory, i, j).text));
+    for (int64_t i = 0; i < rows; i = next_shown(i, rows)) {
+        for (int64_t j = 0; j < columns; j = next_shown(j, columns))
+            printf("  %*s", width, cell_text(&matrix, held->memory, i, j).text);
+        putchar('\n');
+    }
+}

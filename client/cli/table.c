@@ -1,0 +1,181 @@
+#include "client/cli/table.h"
+
+#include "proto/value.h"
+
+#include <assert.h>
+#include <inttypes.h>
+#include <locale.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <wchar.h>
+
+#define MOST_COLUMNS 16
+#define GUTTER 2
+
+msgpack_object_array table_rows(const msgpack_object *list)
+{
+    return list && list->type == MSGPACK_OBJECT_ARRAY ? list->via.array : (msgpack_object_array){0};
+}
+
+static const msgpack_object *follow(const msgpack_object *value, const char *path)
+{
+    while (path && *path) {
+        size_t length = strcspn(path, ".");
+        char key[32];
+
+        snprintf(key, sizeof key, "%.*s", (int)length, path);
+        value = value_get(value, key);
+        path += length + (path[length] == '.');
+    }
+    return value;
+}
+
+static void append_seconds(struct cell *cell, double seconds)
+{
+    static const struct {
+        double below, seconds;
+        const char *name;
+    } units[] = {{999.5e-6, 1e-6, "us"}, {0.9995, 1e-3, "ms"}, {120, 1, "s"},
+                 {7200, 60, "min"},      {172800, 3600, "h"},  {0, 86400, "d"}};
+    size_t i = 0;
+
+    while (i + 1 < COUNT_OF(units) && seconds >= units[i].below)
+        i++;
+    text_append(cell->text, sizeof cell->text, "%.3g %s", seconds / units[i].seconds,
+                seconds == 0 ? "s" : units[i].name);
+}
+
+static void append_number(struct cell *cell, const msgpack_object *value, enum style style)
+{
+    bool is_count = value->type == MSGPACK_OBJECT_POSITIVE_INTEGER;
+    struct error no_number;
+    double number;
+
+    if (!value_number(value, "", &number, &no_number))
+        return;
+    if (style == STYLE_SECONDS)
+        append_seconds(cell, number);
+    else if (style == STYLE_AGE)
+        append_seconds(cell, MAX(floor((double)time(NULL) - number), 0));
+    else if (style == STYLE_PERCENT)
+        text_append(cell->text, sizeof cell->text, "%.0f%%", 100 * number);
+    else if (style == STYLE_BYTES && is_count)
+        text_append(cell->text, sizeof cell->text, "%s", text_bytes(value->via.u64).text);
+    else if (is_count)
+        text_append(cell->text, sizeof cell->text, "%" PRIu64, value->via.u64);
+    else
+        text_append(cell->text, sizeof cell->text, "%g", number);
+}
+
+static void append_value(struct cell *cell, const msgpack_object *value, enum style style)
+{
+    msgpack_object_array items = table_rows(value);
+
+    if (value->type == MSGPACK_OBJECT_STR && value->via.str.size > 0)
+        text_append(cell->text, sizeof cell->text, "%.*s", (int)value->via.str.size,
+                    value->via.str.ptr);
+    else if (value->type == MSGPACK_OBJECT_BOOLEAN)
+        text_append(cell->text, sizeof cell->text, "%s", value->via.boolean ? "yes" : "no");
+    else
+        append_number(cell, value, style);
+    for (uint32_t i = 0; i < items.size; i++) {
+        if (i > 0)
+            text_append(cell->text, sizeof cell->text, "%s", style == STYLE_SHAPE ? "x" : ",");
+        append_value(cell, &items.ptr[i], style);
+    }
+}
+
+struct cell table_cell(const msgpack_object *map, const char *path, enum style style)
+{
+    const msgpack_object *value = follow(map, path);
+    struct cell cell;
+
+    cell.text[0] = '\0';
+    if (value)
+        append_value(&cell, value, style);
+    text_sanitize(cell.text);
+    return cell;
+}
+
+/* In a terminal's cells. The thread's locale must be UTF-8 for wide characters to count. */
+static int display_width(const char *text)
+{
+    wchar_t wide[sizeof(struct cell)];
+    size_t count = mbstowcs(wide, text, COUNT_OF(wide));
+    int width = count == (size_t)-1 ? -1 : wcswidth(wide, count);
+
+    return width < 0 ? (int)strlen(text) : width;
+}
+
+/* Prints the titles if there is no map. Spaces wait for the next text, so no line ends in them. */
+static void print_row(const msgpack_object *map, const struct column *columns, const int *widths)
+{
+    int spaces = 0;
+
+    for (size_t i = 0; columns[i].title; i++) {
+        struct cell cell = table_cell(map, columns[i].path, columns[i].style);
+        const char *text = !map ? columns[i].title : cell.text[0] ? cell.text : "-";
+        int padding = widths[i] - display_width(text);
+        bool is_right = columns[i].style >= STYLE_COUNT;
+
+        if (widths[i] == 0)
+            continue;
+        printf("%*s%s", spaces + (is_right ? MAX(padding, 0) : 0), "", text);
+        spaces = GUTTER + (is_right ? 0 : padding);
+    }
+    putchar('\n');
+}
+
+static int column_width(msgpack_object_array rows, const struct column *column)
+{
+    int width = 0;
+
+    for (uint32_t i = 0; i < rows.size; i++) {
+        int needed = display_width(table_cell(&rows.ptr[i], column->path, column->style).text);
+
+        width = MAX(width, needed);
+    }
+    return width > 0 ? MAX(width, (int)strlen(column->title)) : 0;
+}
+
+void table_print(const msgpack_object *list, const struct column *columns, const char *if_none)
+{
+    msgpack_object_array rows = table_rows(list);
+    int widths[MOST_COLUMNS] = {0};
+
+    if (rows.size == 0) {
+        if (if_none)
+            puts(if_none);
+        return;
+    }
+
+    locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
+    locale_t usual = uselocale(utf8);
+    for (size_t i = 0; columns[i].title; i++) {
+        assert(i < MOST_COLUMNS);
+        widths[i] = column_width(rows, &columns[i]);
+    }
+    print_row(NULL, columns, widths);
+    for (uint32_t i = 0; i < rows.size; i++)
+        print_row(&rows.ptr[i], columns, widths);
+    uselocale(usual);
+    if (utf8)
+        freelocale(utf8);
+}
+
+void table_print_fields(const msgpack_object *map, const struct column *columns)
+{
+    int width = 0;
+
+    for (const struct column *column = columns; column->title; column++)
+        width = MAX(width, (int)strlen(column->title) + GUTTER);
+    for (const struct column *column = columns; column->title; column++) {
+        struct cell cell = table_cell(map, column->path, column->style);
+
+        if (cell.text[0])
+            printf("%-*s%s\n", width, column->title, cell.text);
+    }
+}
