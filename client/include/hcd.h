@@ -37,6 +37,13 @@ extern "C" {
 #pragma GCC visibility push(default)
 #endif
 
+/* Keeps GCC from warning about a view of memory that a job has yet to write. */
+#if defined(__GNUC__) && __GNUC__ >= 11
+#define HCD_UNREAD(argument) __attribute__((access(none, argument)))
+#else
+#define HCD_UNREAD(argument)
+#endif
+
 #define HCD_API_VERSION 1 /* rises when something is added */
 #define HCD_MAX_RANK 8
 #define HCD_FOREVER (-1.0)
@@ -142,8 +149,9 @@ struct hcd_view {
 };
 
 /* Gapless views of plain memory; the matrix is row-major. Only a job's output is ever written. */
-struct hcd_view hcd_vector(enum hcd_dtype dtype, int64_t length, const void *data);
-struct hcd_view hcd_matrix(enum hcd_dtype dtype, int64_t rows, int64_t columns, const void *data);
+struct hcd_view hcd_vector(enum hcd_dtype dtype, int64_t length, const void *data) HCD_UNREAD(3);
+struct hcd_view hcd_matrix(enum hcd_dtype dtype, int64_t rows, int64_t columns, const void *data)
+    HCD_UNREAD(4);
 
 /* The same elements with the dimensions reversed. */
 struct hcd_view hcd_transposed(struct hcd_view view);

@@ -1,0 +1,3 @@
+add_executable(shared_arrays shared_arrays.c)
+target_link_libraries(shared_arrays PRIVATE libhcd)
+set_target_properties(shared_arrays PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
