@@ -67,7 +67,7 @@ struct array *array_hold(struct array *array)
     return array;
 }
 
-void array_release(void *held)
+void array_drop(void *held)
 {
     struct array *array = held;
 
@@ -164,7 +164,7 @@ void array_unlist(struct array *array)
     drop_name(array);
     list_remove(&array->keeper);
     HASH_DELETE(by_id, array->user->arrays.by_id, array);
-    array_release(array);
+    array_drop(array);
 }
 
 bool array_check_name(struct user *user, const struct array *array, const char *name,

@@ -59,6 +59,6 @@ bool draft_complete(struct draft *draft, struct user *user, struct error *error)
 void draft_free(struct draft *draft)
 {
     for (int i = 0; i < LIMIT_OPERANDS; i++)
-        array_release(draft->arrays[i]);
+        array_drop(draft->arrays[i]);
     after_free(&draft->after);
 }

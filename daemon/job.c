@@ -76,7 +76,7 @@ static void free_job(struct job *job)
 static void release_arrays(struct job *job)
 {
     for (int i = 0; i < LIMIT_OPERANDS; i++) {
-        array_release(job->operands[i].array);
+        array_drop(job->operands[i].array);
         job->operands[i].array = NULL;
     }
 }

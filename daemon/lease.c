@@ -44,7 +44,7 @@ void lease_close(void *opened)
         lease->array->version++;
     list_remove(&lease->link);
     scheduler_job_close(lease->array->user->server->scheduler, lease->ticket.sched, NULL);
-    array_release(lease->array);
+    array_drop(lease->array);
     free(lease);
 }
 

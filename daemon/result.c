@@ -38,7 +38,7 @@ void result_pack_inline(struct channel *channel, struct array *array, const stru
     if (size <= LIMIT_SMALL_ARRAY_BYTES)
         pack_bytes(packer, bytes, size);
     else
-        channel_pack_borrowed(channel, bytes, size, array_release, array_hold(array));
+        channel_pack_borrowed(channel, bytes, size, array_drop, array_hold(array));
 }
 
 /* A ref as it was passed. It has no "order", which marks the arrays that the daemon made. */

@@ -55,7 +55,7 @@ static struct array *adopt(struct user *user, int *fd, const struct segment *seg
         if (remember(array, inode, error))
             return array;
     }
-    array_release(array);
+    array_drop(array);
     return NULL;
 }
 
@@ -82,7 +82,7 @@ struct array *sharing_import(struct request *request, size_t index, const struct
         return adopt(request->user, &message->fds[index], &segment, inode, error);
     if (!view_check(view, array->backing->size, error)) {
         error_format_context(error, "the memfd has grown while in use");
-        array_release(array);
+        array_drop(array);
         return NULL;
     }
     return array;
@@ -124,7 +124,7 @@ void sharing_end_lingering(struct array *array)
     array->lingers_for->lingering_count--;
     array->lingers_for = NULL;
     list_remove(&array->keeper);
-    array_release(array);
+    array_drop(array);
 }
 
 static void limit_lingering(struct connection *connection, size_t count)

@@ -29,7 +29,7 @@ static void on_read(void *context, const struct error *failure)
     }
     list_for_each (waiter, &load->waiters, struct load_waiter, link)
         waiter->loaded(waiter->context, failure ? &error : NULL);
-    array_release(array);
+    array_drop(array);
     free(load);
 }
 
@@ -95,7 +95,7 @@ static bool list_output(const struct fetch *fetch, const struct store_job *job, 
                               : NULL;
     bool is_listed = array && array_list(array, request->connection, error);
 
-    array_release(array);
+    array_drop(array);
     record_close(&record);
     return is_listed;
 }

@@ -82,8 +82,8 @@ static void end_change(struct change *change)
         finish_storing(change);
     change->naming.done(change->naming.context,
                         change->failure.code == ERROR_NONE ? NULL : &change->failure);
-    array_release(change->array);
-    array_release(change->displaced);
+    array_drop(change->array);
+    array_drop(change->displaced);
     free(change);
 }
 
@@ -290,7 +290,7 @@ bool persistent_replay(void *context, const struct store_array *stored, struct e
 
     bool is_listed = array_list(array, NULL, error) &&
                      (!stored->name || array_set_name(array, stored->name, error));
-    array_release(array);
+    array_drop(array);
     return is_listed;
 }
 

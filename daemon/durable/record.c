@@ -202,7 +202,7 @@ static bool bind_operand(struct draft *draft, int operand, const msgpack_object 
     if (!array)
         return false;
     if (!array_ref_view(&spec, &layout, array->backing->size, &view, error)) {
-        array_release(array);
+        array_drop(array);
         return false;
     }
     if (array->kind == ARRAY_PERSISTENT)

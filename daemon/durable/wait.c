@@ -72,7 +72,7 @@ static void end_step(void *context, const struct error *error)
     else
         reply(delivery);
     for (int i = 0; i < LIMIT_OPERANDS; i++)
-        array_release(delivery->inlined[i]);
+        array_drop(delivery->inlined[i]);
     record_close(&delivery->record);
     free(delivery);
 }
@@ -96,7 +96,7 @@ static bool load_outputs(struct delivery *delivery, const struct store_job *job,
         delivery->waiters[i] = (struct load_waiter){.loaded = end_step, .context = delivery};
         if (!array_allocate(array, BACKING_PRIVATE, error) ||
             !fetch_load(array, &delivery->waiters[i], error)) {
-            array_release(array);
+            array_drop(array);
             continue;
         }
         delivery->inlined[i] = array;

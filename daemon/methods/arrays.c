@@ -64,7 +64,7 @@ static bool parse_naming(struct christening *christening, const msgpack_object *
 
 static void free_christening(struct christening *christening)
 {
-    array_release(christening->array);
+    array_drop(christening->array);
     free(christening);
 }
 
