@@ -23,6 +23,7 @@ static const struct {
     [DTYPE_FLOAT64] = {"float64", 8, KIND_FLOAT},
     [DTYPE_COMPLEX64] = {"complex64", 8, KIND_COMPLEX},
     [DTYPE_COMPLEX128] = {"complex128", 16, KIND_COMPLEX},
+    [DTYPE_BFLOAT16] = {"bfloat16", 2, KIND_FLOAT},
 };
 
 const char *dtype_name(enum dtype dtype)

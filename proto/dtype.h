@@ -19,6 +19,7 @@ enum dtype {
     DTYPE_FLOAT64,
     DTYPE_COMPLEX64,
     DTYPE_COMPLEX128,
+    DTYPE_BFLOAT16, /* the upper half of a float32; NumPy has no such type of its own */
     DTYPE_COUNT
 };
 
@@ -39,6 +40,19 @@ bool dtype_parse(const char *name, size_t length, enum dtype *dtype, struct erro
 static inline bool dtype_is_complex(enum dtype dtype)
 {
     return dtype_kind(dtype) == KIND_COMPLEX;
+}
+
+static inline bool dtype_is_half(enum dtype dtype)
+{
+    return dtype == DTYPE_FLOAT16 || dtype == DTYPE_BFLOAT16;
+}
+
+/* The type of a complex number's parts. Any other type is its own. */
+static inline enum dtype dtype_real(enum dtype dtype)
+{
+    if (!dtype_is_complex(dtype))
+        return dtype;
+    return dtype == DTYPE_COMPLEX64 ? DTYPE_FLOAT32 : DTYPE_FLOAT64;
 }
 
 /* Whether arithmetic on the type needs double precision. */
