@@ -1,33 +1,24 @@
 #include "proto/op.h"
 
 #include "proto/ops/ops.h"
-#include "proto/value.h"
 
 #include <stdio.h>
 #include <string.h>
 
-static const struct op *const ops[OP_COUNT] = {
-    [OP_GEMM] = &gemm_op,
-    [OP_TRANSPOSE] = &transpose_op,
-};
-
-const char *const precision_names[] = {
-    [PRECISION_AUTO] = "auto", [PRECISION_IEEE] = "ieee", [PRECISION_FAST] = "fast", NULL};
-
 const struct op *op_get(enum op_id id)
 {
-    return ops[id];
+    return &op_table[id];
 }
 
 bool op_find(const char *name, size_t length, enum op_id *id, struct error *error)
 {
     for (*id = 0; *id < OP_COUNT; ++*id)
-        if (text_equals(name, length, ops[*id]->name))
+        if (text_equals(name, length, op_table[*id].name))
             return true;
 
-    char known[LIMIT_ERROR_BYTES / 2] = "";
+    char known[LIMIT_ERROR_BYTES] = "";
     for (size_t i = 0; i < OP_COUNT; i++)
-        text_append(known, sizeof known, "%s%s", i ? ", " : "", ops[i]->name);
+        text_append(known, sizeof known, "%s%s", i ? ", " : "", op_table[i].name);
     return error_set(error, ERROR_UNKNOWN_OP, "unknown operation \"%.*s\"; the operations are %s",
                      (int)MIN(length, 64), name, known);
 }
@@ -35,7 +26,7 @@ bool op_find(const char *name, size_t length, enum op_id *id, struct error *erro
 int op_operand_index(const struct op *op, const char *name, size_t length)
 {
     for (int i = 0; i < op->operand_count; i++)
-        if (text_equals(name, length, op->operands[i].name))
+        if (!op->operands[i].is_value && text_equals(name, length, op->operands[i].name))
             return i;
     return -1;
 }
@@ -48,7 +39,7 @@ const struct param_spec *op_param(const struct op *op, const char *name, size_t 
             return op->params[i];
 
     char known[LIMIT_ERROR_BYTES / 2] = "";
-    for (int i = 0; i < op->operand_count; i++)
+    for (int i = 0; i < op->operand_count && !op->operands[i].is_value; i++)
         text_append(known, sizeof known, "%s%s", i ? ", " : "", op->operands[i].name);
     for (size_t i = 0; op->params[i]; i++)
         text_append(known, sizeof known, ", %s", op->params[i]->name);
@@ -62,76 +53,128 @@ int op_axis(const struct op *op, int operand, int dimension)
     return (int)(strchr(op->axes, op->operands[operand].axes[dimension]) - op->axes);
 }
 
-static void *param_field(struct call *call, const struct param_spec *param)
+int call_matrix(const struct call *call)
 {
-    return (char *)&call->params + param->offset;
-}
-
-void call_init(struct call *call, enum op_id op)
-{
-    memset(call, 0, sizeof *call);
-    call->op = op;
-    for (const struct param_spec *const *param = ops[op]->params; *param; param++)
-        if ((*param)->kind == PARAM_SCALAR)
-            ((struct scalar *)param_field(call, *param))->re = (*param)->default_scalar;
-}
-
-static bool read_scalar(const msgpack_object *value, const char *name, struct scalar *scalar,
-                        struct error *error)
-{
-    *scalar = (struct scalar){0};
-    if (value->type != MSGPACK_OBJECT_ARRAY)
-        return value_number(value, name, &scalar->re, error);
-    if (value->via.array.size != 2)
-        return error_set(error, ERROR_BAD_ARGUMENT,
-                         "%s must be a number or [re, im], not a list of %u", name,
-                         value->via.array.size);
-    return value_number(&value->via.array.ptr[0], name, &scalar->re, error) &&
-           value_number(&value->via.array.ptr[1], name, &scalar->im, error);
-}
-
-bool call_set_param(struct call *call, const struct param_spec *param, const msgpack_object *value,
-                    struct error *error)
-{
-    void *field = param_field(call, param);
-
-    if (param->kind == PARAM_SCALAR)
-        return read_scalar(value, param->name, field, error);
-    if (param->kind == PARAM_CHOICE)
-        return value_choice(value, param->name, param->choices, field, error);
-    return value_bool(value, param->name, field, error);
-}
-
-/* The size of each axis, as the operands have it. */
-static void measure_axes(const struct call *call, int64_t *extents)
-{
-    const struct op *op = ops[call->op];
+    const struct op *op = op_get(call->op);
 
     for (int i = 0; i < op->operand_count; i++)
-        for (int dimension = 0; dimension < call->operands[i].view.rank; dimension++)
+        if (!op->operands[i].axes[0] && !op->operands[i].is_value)
+            return i;
+    return -1;
+}
+
+void call_measure(const struct call *call, int64_t *extents)
+{
+    const struct op *op = op_get(call->op);
+
+    for (int i = 0; i < op->operand_count; i++)
+        for (int dimension = 0; op->operands[i].axes[dimension]; dimension++)
             extents[op_axis(op, i, dimension)] = call->operands[i].view.shape[dimension];
+}
+
+/* Checking */
+
+static bool check_dtype(const struct call *call, struct error *error)
+{
+    const struct op *op = op_get(call->op);
+    char known[LIMIT_ERROR_BYTES / 2] = "";
+
+    if (op->dtypes & 1U << call->dtype)
+        return true;
+    for (enum dtype dtype = 0; dtype < DTYPE_COUNT; dtype++)
+        if (op->dtypes & 1U << dtype)
+            text_append(known, sizeof known, "%s%s", known[0] ? ", " : "", dtype_name(dtype));
+    if (dtype_is_complex(call->dtype) && op->for_complex)
+        text_append(known, sizeof known, "; for complex arrays, use %s", op->for_complex);
+    return error_set(error, ERROR_BAD_TYPE, "%s is %s, but the types are %s", op->operands[0].name,
+                     dtype_name(call->dtype), known);
+}
+
+static bool check_call(struct call *call, struct error *error)
+{
+    static bool (*const checks[FAMILY_COUNT])(struct call *, struct error *) = {
+        [FAMILY_GEMM] = check_gemm,
+        [FAMILY_BATCH] = check_gemm,
+        [FAMILY_TRANSPOSE] = check_transpose,
+        [FAMILY_MAP] = check_map,
+        [FAMILY_REDUCE] = check_reduce,
+        [FAMILY_GEMV] = check_gemv,
+        [FAMILY_TRMV] = check_triangular_vector,
+        [FAMILY_TRSV] = check_triangular_vector,
+        [FAMILY_GER] = check_ger,
+        [FAMILY_SYMM] = check_symm,
+        [FAMILY_SYRK] = check_syrk,
+        [FAMILY_TRMM] = check_triangular_matrix,
+        [FAMILY_TRSM] = check_triangular_matrix,
+    };
+
+    call->dtype = call->operands[0].view.dtype;
+    return check_given(call, 0, error) && check_dtype(call, error) && check_params(call, error) &&
+           checks[call_family(call)](call, error);
 }
 
 bool call_check(struct call *call, struct error *error)
 {
-    if (!ops[call->op]->check(call, error))
-        return error_context(error, "%s", ops[call->op]->name);
-    measure_axes(call, call->extents);
+    if (!check_call(call, error))
+        return error_context(error, "%s", op_get(call->op)->name);
+    call_measure(call, call->extents);
+    call->is_idle |= view_count(&call->operands[call_output(call)].view) == 0;
     return true;
+}
+
+/* Costs */
+
+/* An empty sum counts too, as it still scales its output. */
+static double multiply_adds(const struct call *call)
+{
+    const struct op *op = op_get(call->op);
+    const struct form *form = &call->form;
+    int64_t extents[LIMIT_AXES] = {0};
+    double count = 1;
+
+    call_measure(call, extents);
+    if (call_matrix(call) < 0) {
+        for (size_t axis = 0; op->axes[axis]; axis++)
+            count *= (double)MAX(extents[axis], 1);
+        return count;
+    }
+
+    /* For each stored element: how many factors or triangles, and how many columns of them. */
+    bool is_mirrored =
+        form->structure == STRUCTURE_SYMMETRIC || form->structure == STRUCTURE_HERMITIAN;
+    if (is_mirrored && op->operand_count == 3)
+        count = 2;
+    if (call->operands[call_matrix(call) == 0 ? 1 : 0].view.rank == 2)
+        count *= (double)MAX(extents[1], 1);
+    return count * MAX(form_count(form), (double)MAX(form->rows, 1));
 }
 
 double call_work(const struct call *call)
 {
-    const struct op *op = ops[call->op];
-    int64_t extents[LIMIT_AXES] = {0};
-    double work = 2.0 * (double)dtype_size(call->dtype);
+    if (!op_get(call->op)->computes)
+        return 2.0 * (double)dtype_size(call->dtype) * multiply_adds(call);
+    return (dtype_is_complex(call->dtype) ? 8 : 2) * multiply_adds(call);
+}
 
-    if (op->computes)
-        work = dtype_is_complex(call->dtype) ? 8 : 2;
-    measure_axes(call, extents);
-    for (size_t axis = 0; op->axes[axis]; axis++)
-        work *= (double)MAX(extents[axis], 1); /* an empty sum still scales its output */
-    return work;
+double call_traffic(const struct call *call)
+{
+    int matrix = call_matrix(call);
+    double bytes = 0;
+
+    for (int i = 0; i <= call_output(call); i++) {
+        const struct operand *operand = &call->operands[i];
+        double count = i == matrix ? form_count(&call->form) : (double)view_count(&operand->view);
+
+        bytes += (operand->access == ACCESS_UPDATE ? 2 : 1) * count *
+                 (double)dtype_size(operand->view.dtype);
+    }
+    return bytes;
+}
+
+bool call_needs_doubles(const struct call *call)
+{
+    return (op_get(call->op)->computes && dtype_is_double(call->dtype)) || call->op == OP_DSDOT ||
+           call->op == OP_SDSDOT;
 }
 
 int call_kind(const struct call *call)
@@ -144,8 +187,9 @@ struct phrase call_kind_name(int kind)
 {
     struct phrase name;
 
-    snprintf(
-        name.text, sizeof name.text, "%s/%s/%s", ops[kind / PRECISION_COUNT / DTYPE_COUNT]->name,
-        dtype_name(kind / PRECISION_COUNT % DTYPE_COUNT), precision_names[kind % PRECISION_COUNT]);
+    snprintf(name.text, sizeof name.text, "%s/%s/%s",
+             op_table[kind / PRECISION_COUNT / DTYPE_COUNT].name,
+             dtype_name(kind / PRECISION_COUNT % DTYPE_COUNT),
+             precision_names[kind % PRECISION_COUNT]);
     return name;
 }

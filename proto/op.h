@@ -170,6 +170,7 @@ struct operand {
     enum access access; /* an update also where only a triangle is written */
     bool reshapes;      /* the array takes this view's shape */
     bool is_conjugated;
+    bool is_transposed; /* from how it was given, or from how a new output is to be returned */
 };
 
 struct call {
@@ -197,13 +198,13 @@ enum param_kind {
 
 struct param_spec {
     const char *name;
-    const char *help;
     enum param_kind kind;
     size_t offset;              /* in struct params */
     const char *const *choices; /* ends with NULL; the first is the default */
     double default_scalar;
     int count;
     bool is_required;
+    const char *help;
 };
 
 struct operand_spec {
@@ -223,6 +224,7 @@ struct op {
     struct operand_spec operands[LIMIT_OPERANDS]; /* in positional order */
     const struct param_spec *const *params;       /* ends with NULL */
     unsigned dtypes;                              /* a bit for each type that it takes */
+    const char *for_complex; /* what to use instead, if it takes only real types */
     enum structure structure;
     enum storage storage;
     bool conjugates; /* one of its vectors */
@@ -248,6 +250,10 @@ void call_init(struct call *call, enum op_id op);
 bool call_set_param(struct call *call, const struct param_spec *param, const msgpack_object *value,
                     struct error *error);
 
+/* As call_set_param reads it, or nil if it is unset. */
+void call_pack_param(const struct call *call, const struct param_spec *param,
+                     msgpack_packer *packer);
+
 /* Checks types and shapes, and completes the call. Not to be repeated on the same call. */
 bool call_check(struct call *call, struct error *error);
 
@@ -265,6 +271,9 @@ static inline int call_output(const struct call *call)
 
 /* The operand that `form` describes: c for syrk, a for the others that have one, or else -1. */
 int call_matrix(const struct call *call);
+
+/* The size of each axis, as the operands have it. */
+void call_measure(const struct call *call, int64_t *extents);
 
 /* For the operands' own shapes: floating-point operations, or bytes read and written. */
 double call_work(const struct call *call);

@@ -154,6 +154,24 @@ struct view view_transposed(const struct view *view)
     return transposed;
 }
 
+struct view view_matrix(const struct view *batch)
+{
+    return (struct view){batch->dtype,
+                         2,
+                         batch->offset,
+                         {batch->shape[1], batch->shape[2]},
+                         {batch->strides[1], batch->strides[2]}};
+}
+
+struct view view_repeated(const struct view *matrix, int64_t count, int64_t stride)
+{
+    return (struct view){matrix->dtype,
+                         3,
+                         matrix->offset,
+                         {count, matrix->shape[0], matrix->shape[1]},
+                         {stride, matrix->strides[0], matrix->strides[1]}};
+}
+
 void view_narrow(struct view *view, int dimension, int64_t start, int64_t count)
 {
     view->offset += start * view->strides[dimension];

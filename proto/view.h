@@ -45,6 +45,12 @@ bool view_equals(const struct view *a, const struct view *b);
 /* The view with its dimensions reversed. */
 struct view view_transposed(const struct view *view);
 
+/* The first matrix of a batch, which has rank 3. */
+struct view view_matrix(const struct view *batch);
+
+/* A batch of `count` such matrices, `stride` apart. */
+struct view view_repeated(const struct view *matrix, int64_t count, int64_t stride);
+
 /* Narrows one dimension to `count` entries from `start`. */
 void view_narrow(struct view *view, int dimension, int64_t start, int64_t count);
 

@@ -125,7 +125,8 @@ enum hcd_dtype {
     HCD_FLOAT32 = 10,
     HCD_FLOAT64 = 11,
     HCD_COMPLEX64 = 12,
-    HCD_COMPLEX128 = 13
+    HCD_COMPLEX128 = 13,
+    HCD_BFLOAT16 = 14
 };
 
 /* NumPy's name for the type, and the bytes of an element. NULL and 0 if there is no such type. */

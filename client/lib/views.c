@@ -10,7 +10,7 @@
 static_assert(SAME(BOOL) && SAME(INT8) && SAME(INT16) && SAME(INT32) && SAME(INT64) &&
                   SAME(UINT8) && SAME(UINT16) && SAME(UINT32) && SAME(UINT64) && SAME(FLOAT16) &&
                   SAME(FLOAT32) && SAME(FLOAT64) && SAME(COMPLEX64) && SAME(COMPLEX128) &&
-                  HCD_COMPLEX128 + 1 == DTYPE_COUNT,
+                  SAME(BFLOAT16) && HCD_BFLOAT16 + 1 == DTYPE_COUNT,
               "enum hcd_dtype must mirror enum dtype");
 static_assert(HCD_MAX_RANK == LIMIT_RANK, "a public view must hold every dimension");
 

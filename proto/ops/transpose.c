@@ -25,16 +25,14 @@ static bool check_in_place(struct call *call, struct error *error)
     return true;
 }
 
-static bool check_transpose(struct call *call, struct error *error)
+bool check_transpose(struct call *call, struct error *error)
 {
     struct operand *a = &call->operands[TRANSPOSE_A];
     struct operand *b = &call->operands[TRANSPOSE_B];
 
-    if (!check_matrix(call, TRANSPOSE_A, error))
+    if (!check_array(call, TRANSPOSE_A, 2, error))
         return false;
-    call->dtype = a->view.dtype;
     call->params.conjugate &= dtype_is_complex(call->dtype);
-    a->access = ACCESS_READ;
 
     if (b->array == a->array && view_equals(&a->view, &b->view))
         call->params.in_place = true;
@@ -42,32 +40,7 @@ static bool check_transpose(struct call *call, struct error *error)
         return error_set(error, ERROR_BAD_ARGUMENT, "in_place writes to a, so leave b out");
     if (call->params.in_place)
         return check_in_place(call, error);
-    return check_output(call, TRANSPOSE_B, a->view.shape[1], a->view.shape[0], error);
+
+    struct view wanted = view_transposed(&a->view);
+    return check_output(call, &wanted, error);
 }
-
-static const struct param_spec conjugate = {
-    .name = "conjugate",
-    .help = "conjugate complex elements too",
-    .kind = PARAM_FLAG,
-    .offset = offsetof(struct params, conjugate),
-};
-static const struct param_spec in_place = {
-    .name = "in_place",
-    .help = "write the result over a, as passing a for b does",
-    .kind = PARAM_FLAG,
-    .offset = offsetof(struct params, in_place),
-};
-
-const struct op transpose_op = {
-    .name = "transpose",
-    .help = "b is a with rows and columns exchanged, for elements of any type",
-    .axes = "mn",
-    .operand_count = 2,
-    .operands =
-        {
-            [TRANSPOSE_A] = {"a", "the matrix", false, "mn"},
-            [TRANSPOSE_B] = {"b", "the result; may be left out", true, "nm"},
-        },
-    .params = (const struct param_spec *const[]){&conjugate, &in_place, NULL},
-    .check = check_transpose,
-};
