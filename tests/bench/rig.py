@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import select
 import signal
 import statistics
 import subprocess
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,7 @@ from harness.rpc import TIMEOUT_SECONDS
 
 from .report import Row
 
+CACHE = Path(os.environ.get("HCD_TEST_CACHE", BUILD / "test-cache")).resolve()
 PIPELINED = 20
 ROUNDS = 5
 
@@ -93,7 +96,7 @@ class Rig:
         return max(n // self.shrink, 16)
 
     def daemon(self, *flags: object, **options: Any) -> Daemon:
-        return self._stack.enter_context(Daemon(*flags, cache=BUILD / "bench-cache", **options))
+        return self._stack.enter_context(Daemon(*flags, cache=CACHE, **options))
 
     def serve(self, kind: str) -> tuple[Daemon, dict[str, Any]]:
         """A daemon, and its description of the "cpu" or the "gpu" to measure."""

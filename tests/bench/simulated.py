@@ -12,7 +12,7 @@ from .rig import Rig
 
 
 def simulated(rig: Rig) -> Iterator[Row]:
-    facts = json.loads(subprocess.check_output([BUILD / "tests" / "simulate", "--benchmark"]))
+    facts = json.loads(subprocess.check_output([BUILD / "tests" / "simulate"]))
     bound = ("the lower bound", facts["lower_bound"])
     yield Row("Simulated: makespan", facts["makespan"], "s", "≤", 1.15, bound)
     yield Row("Simulated: round-robin's makespan", facts["round_robin"], "s", ">", 1.15, bound)
