@@ -18,3 +18,11 @@ target_link_libraries(hcd_cli PUBLIC hcd_client hcd_formats)
 
 add_executable(hc-submit cli/submit.c)
 target_link_libraries(hc-submit PRIVATE hcd_cli)
+
+# It needs a daemon, so tests/test_library.py runs it.
+if(HCD_TESTS)
+  file(GLOB library_tests CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/library/*.c)
+  add_executable(library_test ${library_tests})
+  set_target_properties(library_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  target_link_libraries(library_test PRIVATE libhcd PkgConfig::cmocka Threads::Threads)
+endif()

@@ -4,7 +4,6 @@
 #include "client/formats/array_file.h"
 #include "client/formats/element.h"
 #include "client/lib/views.h"
-#include "proto/value.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -167,24 +166,7 @@ bool held_lock(const struct held *held, struct hcd_lease **lease, struct error *
 
 bool held_pack(const struct held *held, msgpack_packer *packer, struct error *error)
 {
-    struct view dense = view_compacted(&held->view);
-    uint64_t size = view_bytes(&dense);
-    char *gathered = NULL;
-
-    if (size > UINT32_MAX)
-        return error_set(error, ERROR_TOO_LARGE, "an array of %s fits no document; use .npy",
-                         text_bytes(size).text);
-    if (size > 0 && !view_equals(&dense, &held->view)) {
-        if (!(gathered = malloc(size)))
-            return error_no_memory(error);
-        view_copy(&dense, gathered, &held->view, held->memory);
-    }
-    msgpack_pack_map(packer, array_layout_fields(&dense) + 1);
-    array_pack_layout(packer, &dense);
-    pack_text(packer, "data");
-    pack_bytes(packer, gathered ? gathered : held->memory, size);
-    free(gathered);
-    return true;
+    return view_pack_inline(&held->view, held->memory, packer, error);
 }
 
 /* Printing */

@@ -46,26 +46,6 @@ static void pack_ref(const struct job_array *operand, msgpack_packer *packer)
         shared_pack_placement(packer, &operand->view);
 }
 
-static bool pack_inline(const struct job_array *operand, msgpack_packer *packer,
-                        struct error *error)
-{
-    struct view dense = view_compacted(&operand->view);
-    size_t size = view_bytes(&dense);
-    char *gathered = NULL;
-
-    if (size > 0 && !view_equals(&dense, &operand->view)) {
-        if (!(gathered = malloc(size)))
-            return error_no_memory(error);
-        view_copy(&dense, gathered, &operand->view, operand->memory);
-    }
-    msgpack_pack_map(packer, array_layout_fields(&dense) + 1);
-    array_pack_layout(packer, &dense);
-    pack_text(packer, "data");
-    pack_bytes(packer, gathered ? gathered : operand->memory, size);
-    free(gathered);
-    return true;
-}
-
 /* Adds a sealed memfd to the request, and maps it. */
 static bool add_staging(struct request *request, size_t size, char **staging, struct error *error)
 {
@@ -137,7 +117,7 @@ bool operand_pack(const struct job_array *operand, const char *name, struct requ
         pack_ref(operand, packer);
         return true;
     }
-    return is_small(operand) ? pack_inline(operand, packer, error)
+    return is_small(operand) ? view_pack_inline(&operand->view, operand->memory, packer, error)
                              : pack_staged(operand, request, target, error);
 }
 

@@ -222,14 +222,10 @@ static bool view_ref(struct hcd_result *result, struct result_output *output,
         return false;
 
     struct hcd_array *array = output->mapped;
-    if (!array_parse_layout(output->descriptor, &view, error))
+    if (!array_ref_view(spec, &array->whole, view_bytes(&array->whole), &view, error))
         return false;
-    if (view_count(&view) != view_count(&array->whole))
-        return error_set(error, ERROR_BAD_ARGUMENT,
-                         "it is part of a shared array; read it through the view that was passed");
-    output->view = hcd_array_view(array);
-    return !result->targets.are_kept ||
-           shared_bring_home(result->hcd, array->id, &array->whole, error);
+    output->view = view_export(&view, array->memory, array);
+    return !result->targets.are_kept || shared_bring_home(result->hcd, array->id, &view, error);
 }
 
 /* Inline data lies at any address, so it is copied to where its type may be read. */

@@ -1,6 +1,8 @@
 #include "client/lib/views.h"
 
 #include "client/lib/shared.h"
+#include "proto/array.h"
+#include "proto/value.h"
 
 #include <assert.h>
 #include <stdlib.h>
@@ -170,4 +172,27 @@ void view_copy(const struct view *to, char *target, const struct view *from, con
         memcpy(target, source, view_bytes(to));
     else
         copy_from_depth(&into, target, &out_of, source, 0, size);
+}
+
+bool view_pack_inline(const struct view *view, const char *memory, msgpack_packer *packer,
+                      struct error *error)
+{
+    struct view dense = view_compacted(view);
+    uint64_t size = view_bytes(&dense);
+    char *gathered = NULL;
+
+    if (size > UINT32_MAX)
+        return error_set(error, ERROR_TOO_LARGE, "an array of %s is too large to go inline",
+                         text_bytes(size).text);
+    if (size > 0 && !view_equals(&dense, view)) {
+        if (!(gathered = malloc(size)))
+            return error_no_memory(error);
+        view_copy(&dense, gathered, view, memory);
+    }
+    msgpack_pack_map(packer, array_layout_fields(&dense) + 1);
+    array_pack_layout(packer, &dense);
+    pack_text(packer, "data");
+    pack_bytes(packer, gathered ? gathered : memory, size);
+    free(gathered);
+    return true;
 }
