@@ -240,7 +240,7 @@ def test_placement_counts_where_the_data_is(start_daemon, rng):
 def completion_order(daemon, rng, rivals, count=120):
     """Each rival is a client and its jobs' options. Returns whose job ended first, second, ..."""
     observer = daemon.connect()
-    gate = observer.put(integers(rng, 256, 256))
+    gate = observer.put(integers(rng, 512, 512))
     for _ in range(20):
         observer.run("gemm", a=gate, b=gate, device="cpu0")
     document = job("gemm", a=gate, b=gate, device="cpu0", keep=True)
@@ -269,18 +269,22 @@ def test_a_heavier_connection_gets_more(daemon, rng):
     assert 90 < order[:120].count(1) < 120
 
 
-def test_priorities_go_first_and_starve_nobody(daemon, rng):
+def test_higher_priorities_finish_first(daemon, rng):
     client = daemon.connect()
     rivals = [(client, {"priority": priority}) for priority in ("low", "normal", "high")]
-    first = completion_order(daemon, rng, rivals)[:120]
-    assert 0 < first.count(0) < first.count(1) < first.count(2)
+    order = np.array(completion_order(daemon, rng, rivals))
+    low, normal, high = (np.flatnonzero(order == rival).mean() for rival in range(3))
+    assert high + 50 < normal < low - 50
 
 
-def test_a_long_job_yields_between_tasks(daemon, client):
+@pytest.mark.parametrize(("hogs", "mine"), [("normal", "normal"), ("high", "low")])
+def test_a_long_job_yields_between_tasks_and_starves_nobody(daemon, client, hogs, mine, rng):
+    a = integers(rng, 200, 200)
     with daemon.connect() as hog:
-        msgid = long_job(hog, device="cpu0")
+        msgid = long_job(hog, device="cpu0", priority=hogs)
         for _ in range(5):
-            assert client.run("gemm", a=[[2]], b=[[3]], device="cpu0")["outputs"]["c"] == 6
+            result = client.run("gemm", a=a, b=a, device="cpu0", priority=mine)
+            assert np.array_equal(result["outputs"]["c"], a @ a)
         assert hog.call("cancel", {"msgid": msgid}) == "cancelled"
 
 

@@ -32,7 +32,7 @@ def split(rig: Rig) -> Iterator[Row]:
 
 
 def streaming(rig: Rig) -> Iterator[Row]:
-    n = rig.size(4096)
+    n = max(rig.size(4096), 1024)  # as the limit cannot be under 1 MiB
     limit = 3 * n * n  # a quarter of three float32 matrices
     daemons = [rig.daemon("--memory", "buffer", "--device-memory", limit), rig.serve("cpu")[0]]
     products = [Product(daemon.connect(), rig.rng, n, "float32") for daemon in daemons]
@@ -84,7 +84,8 @@ def auto_row(product: Product, devices: list[str], resident: bool) -> Row:
 
         return repeat
 
-    singles = {device: race(contender(device), count=1, rounds=1)[0] for device in devices}
+    trials = 5 if product.n <= 2048 else 1
+    singles = {device: race(contender(device), count=1, rounds=trials)[0] for device in devices}
     best = min(singles.values())
     rivals = [device for device in devices if singles[device] < max(HOPELESS * best, 1e-3)]
     rounds = min(max(int(AUTO_SECONDS / best / 3), 7), 200)
