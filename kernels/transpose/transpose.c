@@ -82,7 +82,7 @@ static cl_kernel get_kernel(struct device *device, struct shape shape, enum meth
 bool transpose_prepare(struct device *device, const struct call *call, struct error *error)
 {
     struct shape shape = shape_for(device, call->dtype);
-    struct move empty = {0};
+    struct move empty = {.tile_rows = 1, .tiles_down = 1, .tiles_across = 1};
     cl_mem nothing = NULL;
     struct argument arguments[] = {ARG(nothing), ARG(nothing), ARG(empty)};
 

@@ -40,15 +40,12 @@ struct tile {
     int rows, columns; /* 0 if there is nothing to do */
 };
 
-/* Tiles are numbered down the columns, so that `from` is read in long runs. */
-struct tile tile_at(struct move move, long index)
+struct tile tile_at(struct move move, uint down, uint across)
 {
-    struct tile tile = {0, 0, 0, 0};
+    struct tile tile = {down * move.tile_rows, across * move.tile_columns, 0, 0};
 
-    if (index >= move.tiles_down * move.tiles_across)
+    if (down >= move.tiles_down || across >= move.tiles_across)
         return tile;
-    tile.row = index % move.tiles_down * move.tile_rows;
-    tile.column = index / move.tiles_down * move.tile_columns;
     if (move.is_mirrored && tile.row > tile.column)
         return tile;
     tile.rows = min(move.tile_rows, move.rows - tile.row);

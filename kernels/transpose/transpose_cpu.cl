@@ -49,6 +49,12 @@ INLINE vector zipped(half_vector a, half_vector b)
 }
 #endif
 
+/* Tiles are numbered down the columns, so that `from` is read in long runs. */
+INLINE struct tile tile_numbered(struct move move, long index)
+{
+    return tile_at(move, index % move.tiles_down, index / move.tiles_down);
+}
+
 INLINE void read_block(vector *block, int count, global const element *from, long stride)
 {
 #pragma unroll
@@ -116,7 +122,7 @@ INLINE void copy_lines(global element *to, global const element *from, int count
 
 kernel void transpose_copy(global element *to, global const element *from, struct move move)
 {
-    struct tile tile = tile_at(move, group_index());
+    struct tile tile = tile_numbered(move, group_index());
 
     for (long row = tile.row; row < tile.row + tile.rows; row++) {
         if (move.to.column_stride == 1 && move.from.column_stride == 1)
@@ -246,7 +252,8 @@ INLINE void turn_band(global element *to, global const element *from, struct mov
 /* Tiles begin at multiples of LINE columns. */
 kernel void transpose_turn(global element *to, global const element *from, struct move move)
 {
-    struct tile tile = tile_at(move, group_index()), next = tile_at(move, group_index() + 1);
+    struct tile tile = tile_numbered(move, group_index()),
+                next = tile_numbered(move, group_index() + 1);
     bool is_skewed = skew_of(to + move.to.offset) != 0 || move.to.row_stride % LINE != 0;
     long first_read = is_skewed ? max(next.column - LINE, 0L) : next.column;
     struct lookahead ahead = lookahead_at(from + layout_index(move.from, next.row, first_read),
@@ -293,7 +300,8 @@ INLINE void exchange_blocks(global element *to, global element *from, struct mov
 
 kernel void transpose_exchange(global element *to, global element *from, struct move move)
 {
-    struct tile tile = tile_at(move, group_index()), next = tile_at(move, group_index() + 1);
+    struct tile tile = tile_numbered(move, group_index()),
+                next = tile_numbered(move, group_index() + 1);
     struct lookahead here = lookahead_at(to + layout_index(move.to, next.row, next.column),
                                          move.to.row_stride, next.columns);
     struct lookahead there = lookahead_at(from + layout_index(move.from, next.row, next.column),

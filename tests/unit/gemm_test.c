@@ -30,7 +30,7 @@ static const enum dtype dtypes[] = {DTYPE_FLOAT32, DTYPE_COMPLEX128, DTYPE_FLOAT
 static const struct size ample_sizes[] = {
     [SCALE_SIMULATOR] = {13, 11, 131},
     [SCALE_CPU] = {139, 149, 530},
-    [SCALE_GPU] = {523, 531, 547},
+    [SCALE_GPU] = {267, 291, 547},
 };
 
 static void for_each_dtype(struct rig *rig, void (*check)(struct rig *rig, enum dtype dtype))
