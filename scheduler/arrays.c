@@ -129,16 +129,8 @@ bool array_bring_home(struct scheduler *scheduler, struct sched_array *array, st
 {
     bool is_home = true;
 
-    list_for_each (copy, &array->copies, struct copy, array_link) {
-        for (size_t i = 0; i < copy->dirty.count && copy != spared; i++) {
-            struct region dirty = copy->dirty.items[i];
-
-            if (!region_overlaps(dirty, region))
-                continue;
+    list_for_each (copy, &array->copies, struct copy, array_link)
+        if (copy != spared && copy_send_home(scheduler, copy, region))
             is_home = false;
-            if (!array_is_being_written_back(array, dirty))
-                flight_write_back(scheduler, copy, dirty);
-        }
-    }
     return is_home && !array_is_being_written_back(array, region);
 }

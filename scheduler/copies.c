@@ -91,6 +91,23 @@ void copy_distrust(struct copy *copy)
         region_set_add(&copy->valid, copy->dirty.items[i]);
 }
 
+/* Writes back whatever is dirty in a region, and says whether anything is. */
+bool copy_send_home(struct scheduler *scheduler, struct copy *copy, struct region region)
+{
+    bool is_dirty = false;
+
+    for (size_t i = 0; i < copy->dirty.count; i++) {
+        struct region dirty = copy->dirty.items[i];
+
+        if (!region_overlaps(dirty, region))
+            continue;
+        is_dirty = true;
+        if (!array_is_being_written_back(copy->array, dirty))
+            flight_write_back(scheduler, copy, dirty);
+    }
+    return is_dirty;
+}
+
 /* Whether the copies now take no more than the target. If not, some may be on their way home. */
 bool copies_evict(struct scheduler *scheduler, struct sched_device *device, uint64_t target_bytes)
 {
@@ -105,8 +122,7 @@ bool copies_evict(struct scheduler *scheduler, struct sched_device *device, uint
             continue;
         }
         if (copy->users == 0)
-            for (size_t i = 0; i < copy->dirty.count; i++)
-                flight_write_back(scheduler, copy, copy->dirty.items[i]);
+            copy_send_home(scheduler, copy, copy->frame);
         if (copy->users > 0 && copy->users == copy->write_backs)
             leaving_bytes += copy->block.bytes;
     }

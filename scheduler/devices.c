@@ -88,9 +88,9 @@ static void end_build(struct scheduler *scheduler, struct kind *kind, enum progr
 {
     kind->programs = programs;
     list_remove(&kind->notice.link);
-    list_for_each (seat, &kind->seats, struct seat, flow_link) {
-        list_remove(&seat->flow_link);
-        shares_enqueue(scheduler, seat, false);
+    list_for_each (seat, &kind->seats, struct seat, build_link) {
+        list_remove(&seat->build_link);
+        shares_enqueue(scheduler, seat);
     }
     scheduler->stirred |= device_bit(kind->device);
 }

@@ -9,14 +9,14 @@
 
 /* Short ones go in batches, to share the cost of reaching the worker. */
 #define BATCH_FLIGHTS 64
-#define BATCH_SECONDS 2e-3
+#define BATCH_SECONDS 5e-3
 
 /* A job whose transfers take long is cut into at least this many tasks, so that they overlap. */
 #define OVERLAPPING_TASKS 4
 
 static bool has_room(const struct sched_device *device)
 {
-    return device->flight_count < LONG_FLIGHTS ||
+    return device->flight_count - device->write_backs < LONG_FLIGHTS ||
            (device->flight_count < BATCH_FLIGHTS && device->flight_seconds < BATCH_SECONDS);
 }
 
@@ -117,7 +117,7 @@ static bool await_programs(struct scheduler *scheduler, struct seat *seat, struc
     }
     device_build(scheduler, kind, call);
     shares_dequeue(seat);
-    list_append(&kind->seats, &seat->flow_link);
+    list_append(&kind->seats, &seat->build_link);
     return false;
 }
 

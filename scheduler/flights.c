@@ -104,6 +104,7 @@ void flight_land(struct scheduler *scheduler, struct flight *flight)
 
     if (!flight->seat) {
         flight->uses[0].copy->write_backs--;
+        device->write_backs--;
         array_release(scheduler, flight->uses[0].array);
     }
 }
@@ -126,5 +127,6 @@ void flight_write_back(struct scheduler *scheduler, struct copy *copy, struct re
     use->writes = use->reaches_home = true;
     copy->array->references++;
     copy->write_backs++;
+    copy->device->write_backs++;
     flight_send(scheduler, flight);
 }

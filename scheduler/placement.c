@@ -227,6 +227,20 @@ static void explore(struct scheduler *scheduler, const struct sched_job *job, st
     }
 }
 
+/* Starts to fetch what the job reads from other devices, so that its own need not wait for that. */
+static void prefetch(struct scheduler *scheduler, const struct sched_job *job)
+{
+    for (int i = 0; i < LIMIT_OPERANDS; i++) {
+        const struct claim *claim = &job->claims[i];
+
+        if (!claim->array || !(claim->access & ACCESS_READ))
+            continue;
+        list_for_each (copy, &claim->array->copies, struct copy, array_link)
+            if (job->seat_count > 1 || copy->device != job->seats[0].flow->device)
+                copy_send_home(scheduler, copy, claim->region);
+    }
+}
+
 static bool seat_job(struct scheduler *scheduler, struct sched_job *job,
                      const struct choice *choice)
 {
@@ -245,6 +259,7 @@ static bool seat_job(struct scheduler *scheduler, struct sched_job *job,
             (struct estimate){forecast->device->index, forecast->queue, forecast->transfer,
                               forecast->compute, i < choice->chosen ? choice->shares[i] : 0};
     }
+    prefetch(scheduler, job);
     job->seats[0].is_trial = choice->is_trial;
     free(facts->estimates);
     facts->estimates = estimates;

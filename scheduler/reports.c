@@ -178,7 +178,7 @@ static bool take_back(struct scheduler *scheduler, struct flight *flight)
     while (next != &seat->cut && CONTAINER_OF(next, struct flight, link)->number < flight->number)
         next = next->next;
     list_append(next, &flight->link);
-    seat_reopen(scheduler, seat);
+    seat_open(scheduler, seat);
     return true;
 }
 

@@ -16,19 +16,14 @@ void seat_spend(struct seat *seat, double seconds)
     add_backlog(seat, -MIN(seconds, seat->backlog_seconds));
 }
 
-static void seat_open(struct scheduler *scheduler, struct seat *seat, bool at_front)
+void seat_open(struct scheduler *scheduler, struct seat *seat)
 {
+    if (seat_is_open(seat))
+        return;
     list_append(&seat->flow->device->seats, &seat->device_link);
     seat->flow->device->seat_count++;
     seat->job->open_seats++;
-    shares_enqueue(scheduler, seat, at_front);
-}
-
-/* It has tasks again, because some came back without having run. */
-void seat_reopen(struct scheduler *scheduler, struct seat *seat)
-{
-    if (!seat_is_open(seat))
-        seat_open(scheduler, seat, true);
+    shares_enqueue(scheduler, seat);
 }
 
 bool seats_open(struct scheduler *scheduler, struct sched_job *job,
@@ -59,14 +54,14 @@ bool seats_open(struct scheduler *scheduler, struct sched_job *job,
         struct seat *seat = &seats[i];
 
         seat->job = job;
-        list_init(&seat->flow_link);
+        list_init(&seat->build_link);
         list_init(&seat->device_link);
         list_init(&seat->cut);
         seat->transfer_seconds = shares[i] * forecasts[i].transfer;
         seat->compute_seconds = shares[i] * forecasts[i].compute;
         if (plan_has_next(&job->plan, &seat->lane)) {
             add_backlog(seat, forecast_busy(seat->transfer_seconds, seat->compute_seconds));
-            seat_open(scheduler, seat, false);
+            seat_open(scheduler, seat);
         }
     }
     return true;

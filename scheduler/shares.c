@@ -119,7 +119,6 @@ struct flow *client_flow(struct sched_client *client, struct sched_device *devic
                                     .client = client,
                                     .device = device,
                                     .priority = each};
-        list_init(&flows[each].seats);
         list_init(&flows[each].expected_link);
     }
     return &flows[priority];
@@ -190,17 +189,17 @@ static void note_return(struct flow *flow, double now)
     double away = now - flow->landed;
 
     flow->quick_returns = away < RETURN_SECONDS ? MIN(flow->quick_returns + 1, QUICK_RETURNS) : 0;
-    if (flow->device->held_for == flow)
+    if (flow->device->held_for == flow && flow->flight_count == 0)
         charge(flow, MAX((flow->last_elapsed + away) / 2 - flow->last_worked, 0));
 }
 
-void shares_enqueue(struct scheduler *scheduler, struct seat *seat, bool at_front)
+void shares_enqueue(struct scheduler *scheduler, struct seat *seat)
 {
     struct flow *flow = seat->flow;
     struct sched_device *device = flow->device;
 
-    if (list_empty(&flow->seats)) {
-        if (flow->flight_count == 0 && flow->landed > 0)
+    if (!flow->seats.least) {
+        if (flow->landed > 0)
             note_return(flow, scheduler->now);
         list_remove(&flow->expected_link);
         if (user_flows(flow)->count == 0)
@@ -209,7 +208,8 @@ void shares_enqueue(struct scheduler *scheduler, struct seat *seat, bool at_fron
                      seat->backlog_seconds);
         device->active_flows++;
     }
-    (at_front ? list_prepend : list_append)(&flow->seats, &seat->flow_link);
+    seat->node.key = (double)seat->job->number;
+    heap_insert(&flow->seats, &seat->node);
     seat->is_queued = true;
     scheduler->stirred |= device_bit(device);
 }
@@ -218,13 +218,15 @@ void shares_dequeue(struct seat *seat)
 {
     struct flow *flow = seat->flow;
     struct sched_device *device = flow->device;
-    bool was_queued = seat->is_queued;
 
-    list_remove(&seat->flow_link);
+    list_remove(&seat->build_link);
+    if (!seat->is_queued)
+        return;
+    heap_remove(&flow->seats, &seat->node);
     seat->is_queued = false;
     if (device->stalled == seat)
         device->stalled = NULL;
-    if (!was_queued || !list_empty(&flow->seats))
+    if (flow->seats.least)
         return;
 
     contest_leave(user_flows(flow), &flow->contender);
@@ -245,7 +247,7 @@ struct seat *shares_next(const struct sched_device *device)
         CONTAINER_OF(contender - device->index, struct sched_user, contenders);
     struct flow *flow =
         CONTAINER_OF(user->flows[device->index].heap.least, struct flow, contender.node);
-    return list_first(&flow->seats, struct seat, flow_link);
+    return CONTAINER_OF(flow->seats.least, struct seat, node);
 }
 
 static bool comes_before(const struct flow *a, const struct flow *b)

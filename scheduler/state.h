@@ -109,13 +109,13 @@ struct sched_user {
     struct contest flows[LIMIT_DEVICES];
 };
 
-/* The jobs of one client and priority on one device, served in order. */
+/* The jobs of one client and priority on one device, served in the order of submission. */
 struct flow {
     struct contender contender;
     struct sched_client *client;
     struct sched_device *device;
     enum priority priority;
-    struct list seats;
+    struct heap seats;
     double backlog_seconds;
     size_t flight_count;
 
@@ -137,7 +137,8 @@ struct sched_client {
 
 /* A job's place on one device. */
 struct seat {
-    struct list flow_link;   /* in its flow, or in a kind whose programs it waits for */
+    struct heap_node node;   /* in its flow */
+    struct list build_link;  /* in a kind whose programs it waits for */
     struct list device_link; /* in order of arrival, for as long as it is open */
     struct sched_job *job;
     struct flow *flow;
@@ -253,7 +254,7 @@ struct sched_device {
     struct seat *stalled;   /* whose next task waits for memory or data, and holds its turn */
 
     struct list flights;
-    size_t flight_count;
+    size_t flight_count, write_backs;
     double flight_seconds; /* predicted */
     double landed;         /* when its last flight was reported */
     uint32_t epoch;
@@ -343,7 +344,7 @@ bool place_by_stealing(struct scheduler *scheduler, struct sched_device *thief);
 bool seats_open(struct scheduler *scheduler, struct sched_job *job,
                 const struct forecast *forecasts, const double *shares, size_t count);
 void seat_close(struct scheduler *scheduler, struct seat *seat);
-void seat_reopen(struct scheduler *scheduler, struct seat *seat);
+void seat_open(struct scheduler *scheduler, struct seat *seat);
 void seats_close(struct scheduler *scheduler, struct sched_job *job);
 void seat_spend(struct seat *seat, double seconds);
 void seats_free(struct sched_job *job);
@@ -357,7 +358,7 @@ struct flow *client_flow(struct sched_client *client, struct sched_device *devic
                          enum priority priority);
 void client_release(struct sched_client *client);
 void client_free(struct sched_client *client);
-void shares_enqueue(struct scheduler *scheduler, struct seat *seat, bool at_front);
+void shares_enqueue(struct scheduler *scheduler, struct seat *seat);
 void shares_dequeue(struct seat *seat);
 struct seat *shares_next(const struct sched_device *device);
 bool shares_hold_back(struct scheduler *scheduler, const struct seat *seat, double seconds);
@@ -382,6 +383,7 @@ uint64_t frame_offset(struct region frame, uint64_t offset);
 struct copy *copy_make(struct sched_device *device, struct sched_array *array, struct region frame);
 void copy_drop(struct scheduler *scheduler, struct copy *copy);
 void copy_clean(struct copy *copy, struct region region);
+bool copy_send_home(struct scheduler *scheduler, struct copy *copy, struct region region);
 void copy_distrust(struct copy *copy);
 bool copies_evict(struct scheduler *scheduler, struct sched_device *device, uint64_t target_bytes);
 void copies_perish(struct sched_device *device);
