@@ -1,13 +1,17 @@
 """The subcommands of hcd that talk to a daemon."""
 
 import json
+import os
 import re
+import shutil
 import socket
 import subprocess
 
+import msgpack
 import numpy as np
 import pytest
-from harness import ROOT, eventually, integers, random_array
+from harness import BUILD, ROOT, eventually, integers, random_array
+from mock_daemon import run_on_mock
 
 COMMANDS = "devices status jobs job wait cancel put get arrays rm ops drain resume stop"
 EXAMPLE = ROOT / "examples/gemm.msgpack"
@@ -67,6 +71,46 @@ def test_finding_the_daemon(daemon):
     (daemon.folder / "hcd/hcd.sock").symlink_to(daemon.socket)
     assert report(daemon, "status", env={"HCD_SOCKET": None})["pid"] == daemon.pid
     assert "107" in daemon.hcd("status", "--socket", daemon.folder / ("x" * 200), status=2).stderr
+
+
+def test_a_strangers_default_socket_is_refused(sandbox):
+    # An empty /run of its own keeps the command from going on to the system's daemon.
+    alone = [shutil.which("unshare"), "-m", "sh", "-c", 'mount -t tmpfs none /run && "$@"', "-"]
+    if os.geteuid() != 0 or not alone[0] or sandbox.command(*alone, status=None).returncode != 0:
+        pytest.skip("needs root and mount namespaces")
+    command, unset = [*alone, BUILD / "bin/hcd", "status"], {"HCD_SOCKET": None}
+    assert "hcd serve" in sandbox.command(*command, env=unset, status=3).stderr
+    (sandbox.folder / "hcd").mkdir()
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(str(sandbox.folder / "hcd/hcd.sock"))
+        os.seteuid(65534)
+        try:
+            listener.listen()
+        finally:
+            os.seteuid(0)
+        assert "user 65534" in sandbox.command(*command, env=unset, status=3).stderr
+
+
+@pytest.mark.parametrize(
+    ("reply", "words"),
+    [
+        (b"\xc1", "lost the daemon"),
+        (msgpack.packb([1, 2]), "other than a reply"),
+        (msgpack.packb([1, 77, None, None]), "77"),
+        (msgpack.packb([1, 0, {"code": "too_large", "message": "far\x1b too"}, None]), "far? too"),
+    ],
+)
+def test_a_senseless_reply_ends_the_connection(sandbox, reply, words):
+    status, printed = run_on_mock(sandbox, lambda *_: (reply, []), "hcd", "status")
+    assert status == 3 and words in printed
+
+
+@pytest.mark.parametrize("flags", [[], ["--json"]])
+def test_a_devices_name_cannot_drive_the_terminal(sandbox, flags):
+    devices = [{"id": "gpu0", "name": "a\x1b[2J\x9b\nb", "memory_bytes": "much"}, 7]
+    status, printed = run_on_mock(sandbox, lambda *_: (devices, []), "hcd", "devices", *flags)
+    assert status == 0 and "gpu0" in printed
+    assert "\x1b" not in printed and "\nb" not in printed
 
 
 @pytest.mark.parametrize("scheme", ["tcp", "tls"])

@@ -5,14 +5,15 @@ import json
 import os
 import pty
 import signal
-import socket
 import subprocess
+import time
 
 import msgpack
 import numpy as np
 import pytest
 from harness import ROOT, eventually, integers, random_array
-from harness.arrays import from_inline, to_inline
+from harness.arrays import from_inline, sealed_memfd, to_inline
+from mock_daemon import run_on_mock
 
 SIZES = [5, 150]  # inline, and in shared memory
 
@@ -205,6 +206,14 @@ def test_every_form_of_output(submit, client, rng, tmp_path, n):
     eventually(lambda: not client.call("array.list"), "the temporary arrays to go")
 
 
+def test_a_split_job_has_tracks_for_each_device(start_daemon, rng):
+    daemon = start_daemon("--memory", "buffer", cpus=2)
+    save(daemon.folder / "a.npy", random_array(rng, (600, 600), "float32"))
+    daemon.hc_submit("gemm", "a.npy", "a.npy", "--device=all", "--verify", "--trace=trace.json")
+    events = json.loads((daemon.folder / "trace.json").read_text())["traceEvents"]
+    assert len({(event["pid"], event["tid"]) for event in events if event["ph"] == "X"}) == 6
+
+
 def test_summary_shows_the_corners(submit):
     save("a.npy", np.arange(400).reshape(20, 20))
     lines = submit("transpose", "a.npy").stdout.splitlines()
@@ -334,6 +343,21 @@ def test_progress_appears_on_a_terminal_and_is_erased(daemon, client, put, tmp_p
         assert b"waits: " in told and b"\x1b" not in told + piped.stderr.read()
 
 
+def test_a_slow_file_shows_progress(daemon, tmp_path):
+    os.mkfifo(tmp_path / "slow.npy")
+    with (
+        on_terminal(daemon, "transpose", "slow.npy", cwd=tmp_path) as (process, read),
+        open(tmp_path / "slow.npy", "wb") as fifo,
+    ):
+        header = {"descr": "|u1", "fortran_order": False, "shape": (8, 1 << 20)}
+        np.lib.format.write_array_header_1_0(fifo, header)
+        for _ in range(8):
+            fifo.write(bytes(1 << 20))
+            time.sleep(0.1)
+        fifo.close()
+        assert b"slow.npy" in read() and process.wait() == 0
+
+
 def test_interrupt_ends_the_job_and_leaves_no_file(daemon, client, put, tmp_path):
     with (
         client.lease(put("A", np.eye(3)), "update"),
@@ -350,40 +374,19 @@ def verify_against(sandbox, words, name, output):
     """Runs hc-submit --verify on a mock daemon, which answers the job with that output."""
     homes = []
 
-    def create(shape, dtype, order="C", data=b"", **_):
-        homes.append(
-            (
-                {"id": len(homes) + 1, "shape": shape, "dtype": dtype, "order": order},
-                os.memfd_create("home"),
-            )
-        )
-        os.ftruncate(homes[-1][1], int(np.prod(shape)) * np.dtype(dtype).itemsize)
-        os.write(homes[-1][1], data)
-        return homes[-1][0] | {"fd": True}, [homes[-1][1]]
-
     def answer(method, params):
-        if method == "array.create":
-            return create(**params[0])
-        return {"id": 1, "outputs": {name: to_inline(output)}} if method == "run" else {}, []
+        if method != "array.create":
+            return {"id": 1, "outputs": {name: to_inline(output)}}, []
+        layout = {key: params[0][key] for key in ("dtype", "shape", "order")}
+        homes.append(sealed_memfd(np.empty(layout["shape"], layout["dtype"]).nbytes))
+        return layout | {"id": len(homes), "fd": True}, homes[-1:]
 
-    with socket.create_server(str(sandbox.socket), family=socket.AF_UNIX) as listener:
-        pipes = {"stderr": subprocess.PIPE, "text": True}
-        with sandbox.popen("hc-submit", *words, "--verify", "-o", "out.npy", **pipes) as process:
-            unpacker = msgpack.Unpacker()
-            with listener.accept()[0] as peer, contextlib.suppress(ConnectionError):
-                while data := peer.recv(1 << 20):
-                    unpacker.feed(data)
-                    for _, msgid, method, params in unpacker:
-                        result, fds = answer(method, params)
-                        reply = msgpack.packb([1, msgid, None, result])
-                        peer.sendall(reply[socket.send_fds(peer, [reply[:1]], fds) :])
-            message = process.stderr.read()
-    sandbox.socket.unlink()
-    for _, fd in homes:
+    status, printed = run_on_mock(sandbox, answer, "hc-submit", *words, "--verify", "-oout.npy")
+    for fd in homes:
         os.close(fd)
-    assert (sandbox.folder / "out.npy").exists() == (process.returncode == 0), message
+    assert (sandbox.folder / "out.npy").exists() == (status == 0), printed
     (sandbox.folder / "out.npy").unlink(missing_ok=True)
-    return process.returncode, message
+    return status, printed
 
 
 @pytest.mark.parametrize(("n", "k"), [(7, 9), (600, 200)])

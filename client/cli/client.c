@@ -101,14 +101,16 @@ static void show_progress(const struct client *client, struct hcd_call *call, st
 
     if (hcd_call_progress(call, &progress, NULL) != HCD_OK || progress.state > HCD_STATE_RUNNING)
         return;
-    if (client_has(client, OPTION_EXPLAIN) && progress.waiting[0] &&
+
+    bool waits = progress.state == HCD_STATE_QUEUED && progress.waiting[0];
+    if (waits && client_has(client, OPTION_EXPLAIN) &&
         strcmp(progress.waiting, told->waiting) != 0) {
         bar_clear(bar);
         fprintf(stderr, "job %" PRIu64 " waits: %s\n", progress.id, progress.waiting);
         *told = progress;
     }
-    snprintf(title, sizeof title, "job %" PRIu64 "%s%s", progress.id,
-             progress.waiting[0] ? " waits: " : "", progress.waiting);
+    snprintf(title, sizeof title, "job %" PRIu64 "%s%s", progress.id, waits ? " waits: " : " ",
+             progress.waiting);
     bar_show(bar, title, progress.fraction);
 }
 

@@ -301,7 +301,7 @@ bool verify_gemm(const struct evidence *evidence, struct phrase *finding, struct
 {
     struct product product = describe(evidence);
     bool is_large = (double)product.m * (double)product.n * (double)product.k > MOST_PRODUCTS &&
-                    product.m > 2 * SUSPECT_ROWS;
+                    product.m > 2 * SUSPECT_ROWS && product.m * product.n > 2 * SAMPLES;
 
     for (int64_t i = 0; !is_large && product.n > 0 && i < product.m; i++)
         if (!check_row(&product, i, error))

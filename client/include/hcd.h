@@ -299,7 +299,7 @@ struct hcd_progress {
     uint64_t id;
     enum hcd_state state;
     double fraction;   /* of the work, from 0 to 1 */
-    char waiting[512]; /* why it is not running, or empty */
+    char waiting[512]; /* what it waits for or where it runs; empty once it has ended */
 };
 
 enum hcd_status hcd_job_progress(struct hcd *hcd, uint64_t id, struct hcd_progress *progress,

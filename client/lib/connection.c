@@ -1,6 +1,7 @@
 #include "client/lib/connection.h"
 
 #include "client/lib/beacon.h"
+#include "client/lib/forks.h"
 #include "proto/value.h"
 
 #include <math.h>
@@ -22,8 +23,8 @@
 
 struct hcd {
     atomic_size_t references;
-    pid_t owner;
-    int nudge; /* an eventfd that wakes the writer */
+    unsigned generation; /* of the process that connected */
+    int nudge;           /* an eventfd that wakes the writer */
 
     pthread_mutex_t lock; /* guards all below, but the channel's input is the reader's */
     pthread_cond_t changed;
@@ -63,7 +64,7 @@ static double time_left(double deadline)
 
 static bool is_inherited(const struct hcd *hcd)
 {
-    return hcd->owner != getpid();
+    return hcd->generation != forks_generation();
 }
 
 static bool is_sending(const struct hcd *hcd)
@@ -247,14 +248,14 @@ struct hcd *connection_new(int socket, struct error *error)
     struct hcd *hcd = calloc(1, sizeof *hcd);
     pthread_condattr_t attributes;
 
-    if (!hcd || (hcd->nudge = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0) {
+    if (!hcd || !forks_watch() || (hcd->nudge = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0) {
         error_format_errno(error, ERROR_SYSTEM, "setting up a connection");
         close(socket);
         free(hcd);
         return NULL;
     }
     atomic_init(&hcd->references, 1);
-    hcd->owner = getpid();
+    hcd->generation = forks_generation();
     pthread_mutex_init(&hcd->lock, NULL);
     pthread_condattr_init(&attributes);
     pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
@@ -315,8 +316,7 @@ bool connection_check(const struct hcd *hcd, struct error *error)
         return error_set(error, ERROR_BAD_ARGUMENT, "the connection is NULL");
     if (is_inherited(hcd))
         return error_set(error, ERROR_DISCONNECTED,
-                         "the connection belongs to process %d; connect again after fork",
-                         hcd->owner);
+                         "the connection belongs to a parent process; connect again after fork");
     return true;
 }
 
