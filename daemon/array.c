@@ -97,12 +97,6 @@ void array_touch(struct array *array, const struct view *view)
     scheduler_array_touched(array->sched, view);
 }
 
-/* Chunks need nothing more from their client, so whoever reads next can simply wait for them. */
-bool array_has_writer(const struct array *array)
-{
-    return array->chunk_writes == 0 && scheduler_array_has_volatile_writer(array->sched);
-}
-
 struct phrase array_title(const struct array *array)
 {
     struct phrase title = {"the memfd"};

@@ -73,9 +73,6 @@ bool array_unload(struct array *array, struct error *error);
 /* A client may have written these elements through its own descriptor. */
 void array_touch(struct array *array, const struct view *view);
 
-/* Whether a volatile job or a client's lease is yet to write to it. */
-bool array_has_writer(const struct array *array);
-
 /* Whether volatile jobs and host accesses may write to it. */
 bool array_check_writable(const struct array *array, struct error *error);
 

@@ -35,7 +35,8 @@ struct connection {
     struct list waiting_leases; /* of its requests, not granted yet */
     struct list held_leases;    /* granted to the client */
     uint64_t last_lease;
-    size_t lease_count, lingering_count;
+    size_t lease_count; /* that the client holds or has asked for */
+    size_t lingering_count;
 };
 
 /* Room is left in a message for the rest of a result. */

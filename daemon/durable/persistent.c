@@ -216,8 +216,8 @@ static bool begin_storing(struct change *change, struct error *error)
     struct request *request = change->request;
     struct array *array = change->array;
 
-    /* The connection is held, so a lease that it has would never be released. */
-    if (!list_empty(&request->connection->held_leases) && array_has_writer(array))
+    /* The connection is held, so a lease of its own that the writer waits for would never end. */
+    if (request->connection->lease_count > 0 && scheduler_array_has_volatile_writer(array->sched))
         return error_set(error, ERROR_BAD_ARGUMENT,
                          "%s is still to be written; release this connection's leases first",
                          array_title(array).text);

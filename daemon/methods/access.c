@@ -8,7 +8,7 @@
 #include <inttypes.h>
 
 #define MAX_READ_BYTES (32 * MIB)
-#define MAX_HELD_LEASES 4096
+#define MAX_LEASES 4096
 
 static void give_up(struct lease *lease, const struct error *error)
 {
@@ -133,11 +133,11 @@ static void on_acquired(struct lease *lease, const struct error *error)
     struct connection *connection = lease->request->connection;
 
     if (error) {
+        connection->lease_count--;
         give_up(lease, error);
         return;
     }
     lease->id = ++connection->last_lease;
-    connection->lease_count++;
     list_append(&connection->held_leases, &lease->link);
     msgpack_pack_uint64(request_reply(lease->request), lease->id);
     lease->request = NULL;
@@ -168,10 +168,13 @@ bool method_array_acquire(struct request *request, struct error *error)
     if (!array || !parse_access(spec.map, &access, error) ||
         !array_ref_view(&spec, &array->view, view_bytes(&array->view), &view, error))
         return false;
-    if (request->connection->lease_count >= MAX_HELD_LEASES)
-        return error_set(error, ERROR_QUOTA, "the connection already holds %zu leases",
+    if (request->connection->lease_count >= MAX_LEASES)
+        return error_set(error, ERROR_QUOTA, "the connection already has %zu leases",
                          request->connection->lease_count);
-    return lease_open(request, array, &view, access, on_acquired, error);
+    if (!lease_open(request, array, &view, access, on_acquired, error))
+        return false;
+    request->connection->lease_count++;
+    return true;
 }
 
 bool method_array_release(struct request *request, struct error *error)

@@ -292,7 +292,10 @@ static bool open_snapshot(struct submission *submission, int operand, struct err
     struct array *array = submission->draft.arrays[operand];
     const struct view whole = {DTYPE_UINT8, 1, 0, {(int64_t)array->backing->size}, {1}};
 
-    if (array_has_writer(array))
+    /* Chunks on their way in are worth waiting for, unless they wait for this held connection. */
+    bool can_wait = array->chunk_writes > 0 && submission->request->connection->lease_count == 0;
+
+    if (!can_wait && scheduler_array_has_volatile_writer(array->sched))
         return error_set(error, ERROR_BAD_ARGUMENT,
                          "%s is still to be written by a job or a lease, so it cannot be stored",
                          array_title(array).text);
