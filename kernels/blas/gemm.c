@@ -6,7 +6,7 @@
 #include "kernels/warm.h"
 
 /* Up to these sizes, packing and a second launch cost more than they save. */
-#define CPU_DIRECT_PRODUCTS (24 * 24 * 24)
+#define CPU_DIRECT_PRODUCTS (20 * 20 * 20)
 #define CPU_DIRECT_OUTPUTS 4
 #define GPU_DIRECT_PRODUCTS (128 * 128 * 128)
 #define GPU_DIRECT_DEPTH 128

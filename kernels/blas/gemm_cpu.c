@@ -73,12 +73,17 @@ struct note {
 };
 _Static_assert(sizeof(struct note) <= SCRATCH_NOTE_BYTES, "the note must fit");
 
-/* The product of one pair of panels: the arguments of both kernels. */
+/* The product of one pair of panels. With no shares, the kernels have nothing to do. */
 struct step {
     struct product product;
     cl_mem scratch;
     struct note panels;
     cl_int shares;
+};
+
+/* These point into a step. */
+struct step_arguments {
+    struct argument pack[8], multiply[9];
 };
 
 static const struct tiling *tiling_for(const struct device *device)
@@ -120,33 +125,33 @@ static bool get_kernels(struct device *device, enum dtype dtype, struct kernels 
     return kernels->pack && kernels->multiply;
 }
 
-#define PACK_ARGUMENTS(step)                                                      \
-    {                                                                             \
-        ARG((step).scratch), ARG((step).shares), ARG((step).product.left.memory), \
-            ARG((step).product.left.matrix), ARG((step).panels.left.place),       \
-            ARG((step).product.right.memory), ARG((step).product.right.matrix),   \
-            ARG((step).panels.right.place)                                        \
-    }
+static struct step_arguments arguments_of(const struct step *step)
+{
+    const struct product *product = &step->product;
 
-#define MULTIPLY_ARGUMENTS(step)                                                \
-    {                                                                           \
-        ARG((step).scratch), ARG((step).shares), ARG((step).panels.left.place), \
-            ARG((step).panels.right.place), ARG((step).panels.left.depth),      \
-            ARG((step).product.c_memory), ARG((step).product.c),                \
-            ELEMENT_ARG((step).product.alpha), ELEMENT_ARG((step).product.beta) \
-    }
+    return (struct step_arguments){
+        .pack = {ARG(step->scratch), ARG(step->shares), ARG(product->left.memory),
+                 ARG(product->left.matrix), ARG(step->panels.left.place),
+                 ARG(product->right.memory), ARG(product->right.matrix),
+                 ARG(step->panels.right.place)},
+        .multiply = {ARG(step->scratch), ARG(step->shares), ARG(step->panels.left.place),
+                     ARG(step->panels.right.place), ARG(step->panels.left.depth),
+                     ARG(product->c_memory), ARG(product->c), ELEMENT_ARG(product->alpha),
+                     ELEMENT_ARG(product->beta)},
+    };
+}
 
 bool gemm_cpu_prepare(struct device *device, const struct call *call, struct error *error)
 {
     struct element zero = element_from(call->dtype, (struct scalar){0});
     struct step empty = {.product = {.alpha = zero, .beta = zero}};
-    struct argument pack[] = PACK_ARGUMENTS(empty);
-    struct argument multiply[] = MULTIPLY_ARGUMENTS(empty);
+    struct step_arguments arguments = arguments_of(&empty);
     struct kernels kernels;
 
     return get_kernels(device, call->dtype, &kernels, error) &&
-           kernel_warm(device, kernels.pack, 1, pack, COUNT_OF(pack), error) &&
-           kernel_warm(device, kernels.multiply, 1, multiply, COUNT_OF(multiply), error);
+           kernel_warm(device, kernels.pack, 1, arguments.pack, COUNT_OF(arguments.pack), error) &&
+           kernel_warm(device, kernels.multiply, 1, arguments.multiply,
+                       COUNT_OF(arguments.multiply), error);
 }
 
 static struct product product_of(const struct launch *launch)
@@ -251,8 +256,7 @@ static bool enqueue_step(struct launch *launch, const struct kernels *kernels,
 {
     int64_t left_bytes = ROUND_UP(panel.rows * panel.depth * kernels->element_bytes, COUNTER_BYTES);
     struct step step = {.product = product, .scratch = scratch->memory, .shares = kernels->shares};
-    struct argument pack[] = PACK_ARGUMENTS(step);
-    struct argument multiply[] = MULTIPLY_ARGUMENTS(step);
+    struct step_arguments arguments = arguments_of(&step);
     struct grid grid = {.groups = {(size_t)kernels->shares * GROUPS_PER_SHARE}, .local = {1}};
     struct note held;
 
@@ -262,10 +266,14 @@ static bool enqueue_step(struct launch *launch, const struct kernels *kernels,
     step.panels.right =
         claim_panel(&step.product.right, product.first_k,
                     (HEADER_BYTES + left_bytes) / kernels->element_bytes, &held.right);
-    if (!launch_kernel(launch, kernels->pack, &grid, pack, COUNT_OF(pack), error))
+
+    /* Even with both panels held, this clears the counters. */
+    if (!launch_kernel(launch, kernels->pack, &grid, arguments.pack, COUNT_OF(arguments.pack),
+                       error))
         return false;
     memcpy(scratch->note, &step.panels, sizeof step.panels);
-    return launch_kernel(launch, kernels->multiply, &grid, multiply, COUNT_OF(multiply), error);
+    return launch_kernel(launch, kernels->multiply, &grid, arguments.multiply,
+                         COUNT_OF(arguments.multiply), error);
 }
 
 bool gemm_cpu_enqueue(struct launch *launch, struct error *error)

@@ -21,6 +21,9 @@
 #define PATCH_SLIVERS 16
 #define PATCH_DEPTH 16
 
+/* The steps of k between two prefetches of c. */
+#define FETCH_STEPS 16
+
 typedef JOIN(REAL, WIDTH) vector;
 UNALIGNED(loose, vector);
 
@@ -180,12 +183,14 @@ INLINE void accumulate(vector sums[ROWS][VECTORS], global const real *left,
     left += first * ROWS;
     right += first * VECTORS;
 #pragma unroll 4
-    for (int k = first; k < end; k++, left += ROWS, right += VECTORS)
+    for (int k = first; k < end; k++, left += ROWS, right += VECTORS) {
+        fetch_to_l2(left + RUN * ROWS); /* the next sliver */
 #pragma unroll
         for (int row = 0; row < ROWS; row++)
 #pragma unroll
             for (int v = 0; v < VECTORS; v++)
                 sums[row][v] += left[row] * right[v];
+    }
 }
 
 /* The micro-kernel: one run of one tile. */
@@ -202,13 +207,13 @@ INLINE void multiply_tile(struct tile tile, global const real *left, global cons
             sums[row][v] = 0;
 
     /* The rows of c are far away and far apart: ask for them one at a time, between the sums. */
-    for (int row = 0; row < tile.rows && k + 16 <= depth; row++, k += 16) {
+    for (int row = 0; row < tile.rows && k + FETCH_STEPS <= depth; row++, k += FETCH_STEPS) {
         global const real *c = (global const real *)(tile.memory + row * tile.row_stride);
 
 #pragma unroll
         for (int i = 0; i <= VECTORS * WIDTH; i += LINE_REALS)
             fetch_to_l2(c + min(i, VECTORS * WIDTH - 1));
-        accumulate(sums, left, right, k, k + 16);
+        accumulate(sums, left, right, k, k + FETCH_STEPS);
     }
     accumulate(sums, left, right, k, depth);
 

@@ -8,11 +8,13 @@
 /* A matrix with a side shorter than this would leave most of a turned tile empty. */
 #define THIN_SIDE 8
 
+/* Tiles on a CPU: two of them, and the pages that they touch, should fit in L2 and the TLB. */
 #define CPU_TURN_BYTES 65536
 #define CPU_TURN_WIDTH_BYTES 256
 #define CPU_EXCHANGE_SIDE 64
 #define CPU_COPY_BYTES 65536
 
+/* The most that a GPU is asked for; a smaller device gets less. */
 #define GPU_ITEMS 256
 #define GPU_SIDE 64
 #define GPU_TILE_BYTES 16384

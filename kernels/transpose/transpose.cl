@@ -1,5 +1,5 @@
 /*
- * What both shapes of the transpose kernels share. Elements are ELEMENT_BYTES bytes of anything.
+ * What both shapes of the transpose kernels share. An element is any ELEMENT_BYTES bytes.
  *
  * The host reduces every call to to[i,j] = from[i,j], where `to` runs along its rows. There are
  * three kernels, and a work-group of each handles one tile:

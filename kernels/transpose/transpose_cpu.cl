@@ -62,14 +62,15 @@ INLINE void read_block(vector *block, int count, global const element *from, lon
         block[i] = vector_at(from + i * stride);
 }
 
-/* Transposes, and conjugates if `flip` says so. */
+/*
+ * Conjugates if `flip` says so, and transposes: each round moves one bit of an element's column
+ * into its row, and one the other way.
+ */
 INLINE void turn_block(vector block[LANES], ulong flip)
 {
 #pragma unroll
     for (int i = 0; i < LANES; i++)
         block[i] = vector_flipped(block[i], flip);
-
-        /* Each round moves one bit of an element's column into its row, and one the other way. */
 #pragma unroll
     for (int round = 1; round < LANES; round *= 2) {
         vector next[LANES];
@@ -161,7 +162,8 @@ INLINE void look_ahead(struct lookahead *ahead)
 
 /*
  * Replaces each lane of `columns` by the one that lies `skews` columns earlier. `before` is the
- * first of the LINE columns that precede them.
+ * first of the LINE columns that precede them. Blending the two gives each lane the right elements,
+ * but rotated; they are then rotated back, one bit of the skew at a time.
  */
 INLINE void shift_lanes(vector columns[LINE], global const element *before, long stride,
                         vector skews)
@@ -169,8 +171,6 @@ INLINE void shift_lanes(vector columns[LINE], global const element *before, long
 #pragma unroll
     for (int i = 1; i < LINE; i++)
         columns[i] = skews >= (vector)(LINE - i) ? vector_at(before + i * stride) : columns[i];
-
-        /* Each lane now has the right elements, rotated. Rotate it back, one bit at a time. */
 #pragma unroll
     for (int bit = 1; bit < LINE; bit *= 2) {
         vector next[LINE];
@@ -185,7 +185,7 @@ INLINE void shift_lanes(vector columns[LINE], global const element *before, long
     }
 }
 
-/* For LANES rows, writes the cache line that holds each of every LINE-th column, `count` times. */
+/* Writes `count` cache lines of each of LANES rows, from the line that holds the first column. */
 INLINE void turn_lines(global element *to, global const element *from, struct move move, int count,
                        bool is_skewed, struct lookahead *ahead)
 {
@@ -222,8 +222,7 @@ INLINE void turn_lines(global element *to, global const element *from, struct mo
     }
 }
 
-/* LANES rows of a tile. The broken lines at both ends of the matrix's rows go element by element.
- */
+/* LANES rows of a tile. The broken lines at the ends of the matrix's rows go by elements. */
 INLINE void turn_band(global element *to, global const element *from, struct move move,
                       struct tile tile, long row, bool is_skewed, struct lookahead *ahead)
 {
@@ -232,6 +231,7 @@ INLINE void turn_band(global element *to, global const element *from, struct mov
     global element *corner = to + layout_index(move.to, row, first);
     global const element *source = from + layout_index(move.from, row, first);
 
+    /* A constant gives each case a loop of its own. */
     if (is_skewed)
         turn_lines(corner, source, move, (end - first) / LINE, true, ahead);
     else
@@ -252,8 +252,8 @@ INLINE void turn_band(global element *to, global const element *from, struct mov
 /* Tiles begin at multiples of LINE columns. */
 kernel void transpose_turn(global element *to, global const element *from, struct move move)
 {
-    struct tile tile = tile_numbered(move, group_index()),
-                next = tile_numbered(move, group_index() + 1);
+    struct tile tile = tile_numbered(move, group_index());
+    struct tile next = tile_numbered(move, group_index() + 1);
     bool is_skewed = skew_of(to + move.to.offset) != 0 || move.to.row_stride % LINE != 0;
     long first_read = is_skewed ? max(next.column - LINE, 0L) : next.column;
     struct lookahead ahead = lookahead_at(from + layout_index(move.from, next.row, first_read),
@@ -300,8 +300,8 @@ INLINE void exchange_blocks(global element *to, global element *from, struct mov
 
 kernel void transpose_exchange(global element *to, global element *from, struct move move)
 {
-    struct tile tile = tile_numbered(move, group_index()),
-                next = tile_numbered(move, group_index() + 1);
+    struct tile tile = tile_numbered(move, group_index());
+    struct tile next = tile_numbered(move, group_index() + 1);
     struct lookahead here = lookahead_at(to + layout_index(move.to, next.row, next.column),
                                          move.to.row_stride, next.columns);
     struct lookahead there = lookahead_at(from + layout_index(move.from, next.row, next.column),

@@ -42,6 +42,17 @@ static void for_each_dtype(struct rig *rig, void (*check)(struct rig *rig, enum 
             check(rig, dtypes[i]);
 }
 
+/* Unlike re + im * I, this keeps a NaN or an Inf in its own part. */
+static long double complex complex_of(long double re, long double im)
+{
+    union {
+        long double parts[2];
+        long double complex whole;
+    } number = {{re, im}};
+
+    return number.whole;
+}
+
 static long double complex get(const struct sample *sample, const unsigned char *bytes, int64_t row,
                                int64_t column)
 {
@@ -51,7 +62,8 @@ static long double complex get(const struct sample *sample, const unsigned char 
 
     memcpy(dtype_is_double(dtype) ? (void *)doubles : floats,
            bytes + sample_place(sample, row, column), dtype_size(dtype));
-    return dtype_is_double(dtype) ? CMPLXL(doubles[0], doubles[1]) : CMPLXL(floats[0], floats[1]);
+    return dtype_is_double(dtype) ? complex_of(doubles[0], doubles[1])
+                                  : complex_of(floats[0], floats[1]);
 }
 
 static void set(struct sample *sample, int64_t row, int64_t column, double re, double im)
@@ -218,10 +230,10 @@ static struct expectation expect(const struct call *call, const struct term *a,
             im += (long double)a[k].re * b[k].im + (long double)a[k].im * b[k].re;
         }
     }
-    value = is_complex ? CMPLXL(alpha.re, alpha.im) * CMPLXL(re, im) : alpha.re * re;
+    value = is_complex ? complex_of(alpha.re, alpha.im) * complex_of(re, im) : alpha.re * re;
     size *= hypot(alpha.re, alpha.im);
     if (beta.re != 0) {
-        value += CMPLXL(beta.re, beta.im) * c;
+        value += complex_of(beta.re, beta.im) * c;
         size += hypot(beta.re, beta.im) * cabsl(c);
     }
     return (struct expectation){creall(value), cimagl(value), size};
