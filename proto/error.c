@@ -58,7 +58,7 @@ static void compose(struct error *error, const char *cause, const char *format, 
     if (cause)
         text_append(text, sizeof text, ": %s", cause);
     text_sanitize(text);
-    memcpy(error->message, text, strlen(text) + 1);
+    snprintf(error->message, sizeof error->message, "%s", text);
 }
 
 void error_format(struct error *error, enum error_code code, const char *format, ...)

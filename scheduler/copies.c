@@ -4,6 +4,10 @@
 #include <assert.h>
 #include <stdlib.h>
 
+/* How far past its need an eviction writes back: this part of the memory, and so many copies. */
+#define WRITE_AHEAD_FRACTION 16
+#define WRITE_AHEAD_COPIES 32
+
 /* Whether the region keeps a constant pitch when the frame's gaps are closed. */
 static bool lines_up(struct region frame, struct region region)
 {
@@ -108,23 +112,33 @@ bool copy_send_home(struct scheduler *scheduler, struct copy *copy, struct regio
     return is_dirty;
 }
 
-/* Whether the copies now take no more than the target. If not, some may be on their way home. */
+/*
+ * Whether the copies now take no more than the target. Dirty ones must first go home, and so do a
+ * few more of the oldest, to spare the next eviction that wait.
+ */
 bool copies_evict(struct scheduler *scheduler, struct sched_device *device, uint64_t target_bytes)
 {
+    uint64_t spare_bytes = target_bytes / WRITE_AHEAD_FRACTION;
     uint64_t leaving_bytes = 0;
+    int looked_ahead = 0;
 
+    if (device->copy_bytes <= target_bytes)
+        return true;
     list_for_each (copy, &device->copies, struct copy, device_link) {
-        if (device->copy_bytes - leaving_bytes <= target_bytes)
+        uint64_t staying_bytes = device->copy_bytes - leaving_bytes;
+        bool is_ahead = staying_bytes <= target_bytes;
+
+        if (staying_bytes + spare_bytes <= target_bytes || looked_ahead == WRITE_AHEAD_COPIES)
             break;
-        if (copy->users == 0 && copy->dirty.count == 0) {
+        looked_ahead += is_ahead;
+        if (copy->users > copy->write_backs)
+            continue;
+        if (copy_send_home(scheduler, copy, copy->frame) || copy->users > 0 || is_ahead) {
+            leaving_bytes += copy->block.bytes;
+        } else {
             copy_drop(scheduler, copy);
             device->totals.evictions++;
-            continue;
         }
-        if (copy->users == 0)
-            copy_send_home(scheduler, copy, copy->frame);
-        if (copy->users > 0 && copy->users == copy->write_backs)
-            leaving_bytes += copy->block.bytes;
     }
     return device->copy_bytes <= target_bytes;
 }

@@ -95,16 +95,16 @@ static void end_build(struct scheduler *scheduler, struct kind *kind, enum progr
     scheduler->stirred |= device_bit(kind->device);
 }
 
-void scheduler_device_prepared(struct scheduler *scheduler, int device, int index,
+void scheduler_device_prepared(struct scheduler *scheduler, int index, int kind,
                                const struct error *failure)
 {
-    struct kind *kind = scheduler->devices[device]->kinds[index];
+    struct kind *built = scheduler->devices[index]->kinds[kind];
 
-    if (!kind || kind->programs != PROGRAM_BUILDING)
+    if (!built || built->programs != PROGRAM_BUILDING)
         return;
     if (failure)
-        kind->failure = *failure;
-    end_build(scheduler, kind, failure ? PROGRAM_BROKEN : PROGRAM_READY);
+        built->failure = *failure;
+    end_build(scheduler, built, failure ? PROGRAM_BROKEN : PROGRAM_READY);
 }
 
 /* Workers */

@@ -85,30 +85,30 @@ struct device_facts {
 
 bool scheduler_device_add(struct scheduler *scheduler, const struct device_info *info,
                           struct error *error);
-void scheduler_device_up(struct scheduler *scheduler, int device, const struct device_info *info);
+void scheduler_device_up(struct scheduler *scheduler, int index, const struct device_info *info);
 
 /* The worker is gone, with all that it held. `reason` is NULL if it was stopped on purpose. */
-void scheduler_device_down(struct scheduler *scheduler, int device, const struct error *reason,
+void scheduler_device_down(struct scheduler *scheduler, int index, const struct error *reason,
                            bool is_failing);
-void scheduler_device_prepared(struct scheduler *scheduler, int device, int kind,
+void scheduler_device_prepared(struct scheduler *scheduler, int index, int kind,
                                const struct error *failure);
-void scheduler_device_report(struct scheduler *scheduler, int device, const struct report *report);
+void scheduler_device_report(struct scheduler *scheduler, int index, const struct report *report);
 
 /* A draining device finishes the jobs that it began. Jobs that only it can run wait for resume. */
-void scheduler_device_drain(struct scheduler *scheduler, int device);
-void scheduler_device_resume(struct scheduler *scheduler, int device);
+void scheduler_device_drain(struct scheduler *scheduler, int index);
+void scheduler_device_resume(struct scheduler *scheduler, int index);
 
-struct device_facts scheduler_device_facts(const struct scheduler *scheduler, int device);
+struct device_facts scheduler_device_facts(const struct scheduler *scheduler, int index);
 const char *device_state_name(enum device_state state);
 
 /* Calls `save` for each of a device's timing records that changed since it was last called. */
-void scheduler_history_save(struct scheduler *scheduler, int device,
+void scheduler_history_save(struct scheduler *scheduler, int index,
                             void (*save)(void *context, const char *key, const void *bytes,
                                          size_t size),
                             void *context);
 
 /* Ignores a record that it does not understand. */
-void scheduler_history_load(struct scheduler *scheduler, int device, const char *key,
+void scheduler_history_load(struct scheduler *scheduler, int index, const char *key,
                             const void *bytes, size_t size);
 
 /* Clients. Device time is shared among users by weight, then among each user's clients. */

@@ -405,7 +405,7 @@ enum staged stage_task(struct scheduler *scheduler, struct flight *flight);
 void dispatch(struct scheduler *scheduler, struct sched_device *device);
 
 /* devices.c */
-struct kind *device_kind(struct sched_device *device, int kind);
+struct kind *device_kind(struct sched_device *device, int index);
 void device_build(struct scheduler *scheduler, struct kind *kind, const struct call *call);
 bool device_can_run(const struct sched_device *device, const struct call *call,
                     struct error *error);

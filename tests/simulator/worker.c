@@ -152,7 +152,8 @@ void compute_call(const struct world *world, const struct call *call, uint32_t *
 
 static void compute(const struct world *world, const struct sim_order *sim)
 {
-    uint32_t *memory[LIMIT_OPERANDS] = {0};
+    uint32_t unused = 0;
+    uint32_t *memory[LIMIT_OPERANDS] = {&unused, &unused, &unused, &unused};
 
     for (int i = 0; i < op_get(sim->order.call.op)->operand_count; i++) {
         const struct binding *binding = &sim->order.bindings[i];

@@ -110,7 +110,7 @@ void world_submit_gemm(struct world *world, struct sim_job *job, struct job_spec
 /* worker.c */
 void worker_obey(struct world *world, const struct decision *decision);
 void worker_close(struct world *world, int device);
-void worker_start(struct world *world, void *worker);
+void worker_start(struct world *world, void *subject);
 
 /* Does a call in integers that wrap, so that the result does not depend on how it was cut. */
 void compute_call(const struct world *world, const struct call *call, uint32_t *const *memory);
