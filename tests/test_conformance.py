@@ -12,6 +12,7 @@ from harness import Daemon, Ref, Shared, View, oclgrind_library, random_array, r
 GEMM_TYPES = ["float32", "float64", "complex64", "complex128"]
 ELEMENT_TYPES = ["uint8", "float16", "int32", "float64", "complex64", "complex128"]
 OTHER_TYPES = ["bool", "int8", "int16", "int64", "uint16", "uint32", "uint64", "float32"]
+HUGE_JOB_SECONDS = 900  # a virtual machine may be very slow to hand out gigabytes of fresh pages
 
 # (m, n, k) by class. The last is the one for tests that need only one: on a CPU it is packed, and
 # on a GPU it is deep enough for tensor cores. A simulated DSP does about 2 MFLOP/s.
@@ -371,6 +372,7 @@ def test_interleaved_outputs_leave_each_other_and_the_gaps_alone(target, sizes, 
 @pytest.mark.full
 def test_gemm_past_two_to_the_31_elements(target):
     skip_if_slow(target)
+    target.client.timeout = HUGE_JOB_SECONDS
     m, k = 65539, 32771
     a = Shared((m, k), np.float32)
     a.array[-1] = 1
@@ -383,6 +385,7 @@ def test_gemm_past_two_to_the_31_elements(target):
 @pytest.mark.full
 def test_transpose_past_two_to_the_31_elements(target, rng):
     skip_if_slow(target)
+    target.client.timeout = HUGE_JOB_SECONDS
     m, n = 46349, 46351
     a, b = Shared((m, n), np.uint8), Shared((n, m), np.uint8)
     rows, columns = random_array(rng, (m, 1), np.uint8), random_array(rng, (1, n), np.uint8)
