@@ -3,6 +3,7 @@
 
 #include "proto/macros.h"
 
+#include <assert.h>
 #include <stdbool.h>
 
 struct list {
@@ -43,6 +44,7 @@ static inline void list_remove(struct list *link)
 
 static inline void *list_item_or_null(const struct list *list, struct list *link, size_t offset)
 {
+    assert(link); /* or the list was never initialised */
     return link == list ? NULL : (char *)link - offset;
 }
 
