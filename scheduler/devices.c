@@ -88,23 +88,23 @@ static void end_build(struct scheduler *scheduler, struct kind *kind, enum progr
 {
     kind->programs = programs;
     list_remove(&kind->notice.link);
-    list_for_each (seat, &kind->seats, struct seat, flow_link) {
-        list_remove(&seat->flow_link);
-        shares_enqueue(scheduler, seat, false);
+    list_for_each (seat, &kind->seats, struct seat, build_link) {
+        list_remove(&seat->build_link);
+        shares_enqueue(scheduler, seat);
     }
     scheduler->stirred |= device_bit(kind->device);
 }
 
-void scheduler_device_prepared(struct scheduler *scheduler, int device, int index,
+void scheduler_device_prepared(struct scheduler *scheduler, int index, int kind,
                                const struct error *failure)
 {
-    struct kind *kind = scheduler->devices[device]->kinds[index];
+    struct kind *built = scheduler->devices[index]->kinds[kind];
 
-    if (!kind || kind->programs != PROGRAM_BUILDING)
+    if (!built || built->programs != PROGRAM_BUILDING)
         return;
     if (failure)
-        kind->failure = *failure;
-    end_build(scheduler, kind, failure ? PROGRAM_BROKEN : PROGRAM_READY);
+        built->failure = *failure;
+    end_build(scheduler, built, failure ? PROGRAM_BROKEN : PROGRAM_READY);
 }
 
 /* Workers */
