@@ -118,3 +118,21 @@ void form_narrow(struct form *form, struct view *view, struct range rows, struct
     if (is_transposed)
         form_transpose(form, view);
 }
+
+struct view form_largest_view(const struct form *form, const struct view *view, int64_t rows,
+                              int64_t columns)
+{
+    int64_t height = form->is_transposed ? columns : rows;
+    int64_t width = form->is_transposed ? rows : columns;
+    int64_t all = form->is_transposed ? form->rows : form->columns;
+    int64_t pitch = form->anchor + MAX(form->growth, 0) * all;
+    struct view largest = *view;
+
+    if (form->storage == STORAGE_PACKED) {
+        largest.shape[0] = MIN(view->shape[0], (width - 1) * pitch + height);
+        return largest;
+    }
+    largest.shape[0] = form->storage == STORAGE_BAND ? MIN(view->shape[0], height + width) : height;
+    largest.shape[1] = width;
+    return largest;
+}

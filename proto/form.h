@@ -72,6 +72,10 @@ double form_count(const struct form *form);
 
 void form_transpose(struct form *form, struct view *view);
 
+/* A view as large as any that form_narrow gives for a block of that size of a general matrix. */
+struct view form_largest_view(const struct form *form, const struct view *view, int64_t rows,
+                              int64_t columns);
+
 /* Indices from `start` on. */
 struct range {
     int64_t start, count;

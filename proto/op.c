@@ -63,6 +63,14 @@ int call_matrix(const struct call *call)
     return -1;
 }
 
+bool call_is_level3(const struct call *call)
+{
+    const struct op *op = op_get(call->op);
+
+    return op->computes && op->operand_count > 1 &&
+           (strlen(op->operands[0].axes) > 1 || strlen(op->operands[1].axes) > 1);
+}
+
 void call_measure(const struct call *call, int64_t *extents)
 {
     const struct op *op = op_get(call->op);
@@ -144,7 +152,7 @@ static double multiply_adds(const struct call *call)
         form->structure == STRUCTURE_SYMMETRIC || form->structure == STRUCTURE_HERMITIAN;
     if (is_mirrored && op->operand_count == 3)
         count = 2;
-    if (call->operands[call_matrix(call) == 0 ? 1 : 0].view.rank == 2)
+    if (call_is_level3(call))
         count *= (double)MAX(extents[1], 1);
     return count * MAX(form_count(form), (double)MAX(form->rows, 1));
 }

@@ -180,7 +180,7 @@ struct call {
 
     /* Set by call_check. */
     enum dtype dtype;            /* of the inputs */
-    int64_t extents[LIMIT_AXES]; /* the whole job's, in its tasks too */
+    int64_t extents[LIMIT_AXES]; /* in a task, those of the call that it is a tile of */
     struct form form;            /* of the operand that call_matrix names */
     bool is_idle;                /* it would change nothing */
 };
@@ -271,6 +271,12 @@ static inline int call_output(const struct call *call)
 
 /* The operand that `form` describes: c for syrk, a for the others that have one, or else -1. */
 int call_matrix(const struct call *call);
+
+/* Whether it multiplies matrices by matrices. */
+bool call_is_level3(const struct call *call);
+
+/* Leaves a call of the gemv family with no columns, so that it only scales y. */
+void call_drop_product(struct call *call);
 
 /* The size of each axis, as the operands have it. */
 void call_measure(const struct call *call, int64_t *extents);

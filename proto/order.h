@@ -53,9 +53,9 @@ struct order {
     uint32_t epoch;
     bool has_task;
     bool after_downloads; /* the task overwrites what an earlier order may still be downloading */
-    uint64_t job;         /* within one job, an operand's tile always holds the same values */
+    uint64_t job;         /* while this is equal, an input's tile holds the same values */
     struct call call;
-    int64_t origin[LIMIT_AXES]; /* where the task's tile begins along each axis of its job */
+    int64_t origin[LIMIT_AXES]; /* where the task's tile begins along each axis of call.extents */
     struct binding bindings[LIMIT_OPERANDS];
     uint64_t scratch_bytes; /* the most working memory that the device may hold */
     size_t transfer_count;  /* the transfers travel beside the order */

@@ -52,10 +52,10 @@ void device_free(struct sched_device *device)
 
 bool device_can_run(const struct sched_device *device, const struct call *call, struct error *error)
 {
-    if (op_get(call->op)->computes && dtype_is_double(call->dtype) && !device->info.has_doubles)
+    if (call_needs_doubles(call) && !device->info.has_doubles)
         return error_set(error, ERROR_NO_DEVICE, "%s has no double precision, which %s in %s needs",
                          device->info.id, op_get(call->op)->name, dtype_name(call->dtype));
-    return true;
+    return plan_fits(call, &device->info, error);
 }
 
 /* Programs */

@@ -29,7 +29,7 @@ static bool may_join(const struct sched_device *device, const struct sched_job *
     return !neighbour || neighbour == job || (job->strikes == 0 && neighbour->strikes == 0);
 }
 
-static struct offer make_offer(const struct seat *seat, const struct kind *kind)
+static struct offer make_offer(const struct seat *seat, const struct kind *kind, uint64_t number)
 {
     const struct sched_device *device = seat->flow->device;
     double nominal = nominal_compute(&device->info, job_call(seat->job));
@@ -42,7 +42,7 @@ static struct offer make_offer(const struct seat *seat, const struct kind *kind)
             MIN(seconds * whole / (whole + seat->transfer_seconds), whole / OVERLAPPING_TASKS);
     }
     return (struct offer){&device->info, device->budget_bytes,
-                          seconds / curve_ratio(&kind->curve, nominal)};
+                          seconds / curve_ratio(&kind->curve, nominal), number};
 }
 
 /* The seat's next flight, which is cut now unless one is left from before. */
@@ -59,7 +59,7 @@ static struct flight *next_flight(struct scheduler *scheduler, struct seat *seat
     if (!flight)
         return NULL;
 
-    struct offer offer = make_offer(seat, kind);
+    struct offer offer = make_offer(seat, kind, flight->number);
     plan_next(&seat->job->plan, &seat->lane, &offer, &flight->task);
     flight->seat = seat;
     flight->nominal_seconds = nominal_compute(&device->info, &flight->task.call);
@@ -105,6 +105,20 @@ static void stop_for_memory(struct scheduler *scheduler, struct sched_job *job)
     scheduler_job_stop(scheduler, job, &error);
 }
 
+/* What the job's later tasks need is built meanwhile, rather than each in its turn. */
+static void build_ahead(struct scheduler *scheduler, const struct seat *seat)
+{
+    struct call calls[2] = {*job_call(seat->job)};
+    size_t count = 1 + plan_companion(&seat->job->plan, &seat->lane, &calls[1]);
+
+    for (size_t i = 0; i < count; i++) {
+        struct kind *kind = device_kind(seat->flow->device, call_kind(&calls[i]));
+
+        if (kind)
+            device_build(scheduler, kind, &calls[i]);
+    }
+}
+
 /* Whether the programs are there. If not, the seat has left the line. */
 static bool await_programs(struct scheduler *scheduler, struct seat *seat, struct kind *kind,
                            const struct call *call)
@@ -116,6 +130,7 @@ static bool await_programs(struct scheduler *scheduler, struct seat *seat, struc
         return false;
     }
     device_build(scheduler, kind, call);
+    build_ahead(scheduler, seat);
     shares_dequeue(seat);
     list_append(&kind->seats, &seat->build_link);
     return false;

@@ -4,6 +4,7 @@ struct rates {
     double launch_seconds;
     double flops; /* in single precision */
     double memory_bytes, transfer_bytes;
+    double unknown_seconds; /* for each unknown of trsv, which waits for the one before */
 };
 
 static struct rates rates_of(const struct device_info *device)
@@ -13,27 +14,22 @@ static struct rates rates_of(const struct device_info *device)
 
     if (device->class == CLASS_CPU)
         return (struct rates){10e-6, cycles * 3 * MAX(device->vector_floats, 4),
-                              MIN(units * 15e9, 100e9), 8e9};
+                              MIN(units * 15e9, 100e9), 8e9, 5e-9};
     if (device->class == CLASS_GPU)
-        return (struct rates){10e-6, cycles * 192, units * 20e9, 25e9};
+        return (struct rates){10e-6, cycles * 192, units * 20e9, 25e9, 50e-9};
 
     /* Accelerators range from emulators up. A low guess costs little, and a high one hours. */
-    return (struct rates){20e-6, 5e6, 5e6, 1e9};
+    return (struct rates){20e-6, 5e6, 5e6, 1e9, 1e-6};
 }
 
 double nominal_compute(const struct device_info *device, const struct call *call)
 {
-    const struct op *op = op_get(call->op);
     struct rates rates = rates_of(device);
-    double seconds = rates.launch_seconds;
+    double seconds = rates.launch_seconds + call_traffic(call) / rates.memory_bytes;
 
-    for (int i = 0; i < op->operand_count; i++) {
-        const struct operand *operand = &call->operands[i];
-        double passes = operand->access == ACCESS_UPDATE ? 2 : 1;
-
-        seconds += passes * (double)view_bytes(&operand->view) / rates.memory_bytes;
-    }
-    if (op->computes)
+    if (call_family(call) == FAMILY_TRSV)
+        seconds += (double)call->form.rows * rates.unknown_seconds;
+    if (op_get(call->op)->computes)
         seconds += call_work(call) * (dtype_is_double(call->dtype) ? 2 : 1) / rates.flops;
     return seconds;
 }

@@ -50,7 +50,7 @@ static void describe_uses(struct staging *staging)
             use->writes && (is_zero_copy || (flight->task.is_final && !staging->job->keep));
     }
     flight->order = (struct order){.has_task = true,
-                                   .job = staging->job->id,
+                                   .job = flight->task.series,
                                    .call = flight->task.call,
                                    .scratch_bytes = flight->task.scratch_bytes};
     memcpy(flight->order.origin, flight->task.origin, sizeof flight->order.origin);

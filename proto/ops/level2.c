@@ -9,6 +9,13 @@ static bool check_matrix_and_vector(struct call *call, struct error *error)
     return check_length(call, GEMV_X, call->form.columns, GEMV_A, error);
 }
 
+void call_drop_product(struct call *call)
+{
+    call->form = form_general(call->form.rows, 0);
+    call->operands[GEMV_A].view = (struct view){call->dtype, 2, .shape = {call->form.rows, 0}};
+    leave_unread(call, GEMV_X);
+}
+
 bool check_gemv(struct call *call, struct error *error)
 {
     if (!check_matrix_and_vector(call, error))
@@ -18,9 +25,7 @@ bool check_gemv(struct call *call, struct error *error)
     if (!check_output(call, &(struct view){call->dtype, 1, .shape = {rows}}, error))
         return false;
     if (scalar_is(call->params.alpha, 0) || call->form.columns == 0) {
-        call->form = form_general(rows, 0);
-        call->operands[GEMV_A].view = (struct view){call->dtype, 2, .shape = {rows, 0}};
-        leave_unread(call, GEMV_X);
+        call_drop_product(call);
         call->is_idle = scalar_is(call->params.beta, 1);
     }
     return true;
@@ -28,6 +33,7 @@ bool check_gemv(struct call *call, struct error *error)
 
 bool check_triangular_vector(struct call *call, struct error *error)
 {
+    call->params.alpha.re = 1;
     return check_matrix_and_vector(call, error) && check_updated(call, GEMV_X, error);
 }
 

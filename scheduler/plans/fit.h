@@ -3,7 +3,8 @@
 
 #include "scheduler/plans/plan.h"
 
-/* A call's axes from the outermost loop to the innermost: the split axis first, sums last. */
+/* A call's axes from the outermost loop to the innermost: the split axis first, sums last. Those
+ * that must not be cut are left out. */
 struct axes {
     int order[LIMIT_AXES];
     int count;
@@ -29,6 +30,15 @@ void fit_largest(const struct call *call, const struct offer *offer, int64_t *si
 
 /* Shrinks a tile to the time offered, along the free axes from `level` inwards. */
 void fit_time(const struct call *call, const struct offer *offer, int level, int64_t *size);
+
+/* Whether a tile fits the device's memory as tasks stream through it, and a task's time. */
+bool fit_is_enough(const struct call *call, const struct offer *offer, const int64_t *size);
+
+/* No sum is cut shorter than this for the sake of time. */
+int64_t fit_shortest_sum(const struct call *call, const struct device_info *device);
+
+/* The next size down that still cuts `extent` into equal pieces. */
+int64_t fit_smaller(int64_t extent, int64_t size, int64_t granule);
 
 uint64_t fit_scratch(const struct call *call, const struct offer *offer);
 

@@ -10,35 +10,39 @@ enum { ROW, COLUMN };
 
 static bool mirror_has_next(const struct pass *pass, const struct lane *lane)
 {
-    return !lane->has_tile || lane->origin[ROW] + lane->size[ROW] < pass->call.extents[ROW];
+    const struct walk *walk = &lane->walk;
+
+    return !walk->has_tile || walk->origin[ROW] + walk->size[ROW] < pass->call.extents[ROW];
 }
 
-static void advance(const struct pass *pass, struct lane *lane, const struct offer *offer)
+static void advance(const struct pass *pass, struct walk *walk, const struct offer *offer)
 {
-    int64_t *origin = lane->origin;
+    int64_t *origin = walk->origin;
 
-    if (!lane->has_tile) {
-        fit_largest(&pass->call, offer, lane->largest);
-        fit_time(&pass->call, offer, 0, lane->largest);
-        lane->largest[ROW] = lane->largest[COLUMN] = MIN(lane->largest[ROW], lane->largest[COLUMN]);
-        lane->has_tile = true;
-    } else if (origin[COLUMN] + lane->size[COLUMN] < pass->call.extents[COLUMN]) {
-        origin[COLUMN] += lane->size[COLUMN];
+    if (!walk->has_tile) {
+        fit_largest(&pass->call, offer, walk->largest);
+        fit_time(&pass->call, offer, 0, walk->largest);
+        walk->largest[ROW] = walk->largest[COLUMN] = MIN(walk->largest[ROW], walk->largest[COLUMN]);
+        walk->has_tile = true;
+    } else if (origin[COLUMN] + walk->size[COLUMN] < pass->call.extents[COLUMN]) {
+        origin[COLUMN] += walk->size[COLUMN];
     } else {
-        origin[COLUMN] = origin[ROW] += lane->size[ROW];
+        origin[COLUMN] = origin[ROW] += walk->size[ROW];
     }
     for (int axis = ROW; axis <= COLUMN; axis++)
-        lane->size[axis] = MIN(lane->largest[axis], pass->call.extents[axis] - origin[axis]);
+        walk->size[axis] = MIN(walk->largest[axis], pass->call.extents[axis] - origin[axis]);
 }
 
 static void mirror_next(struct pass *pass, struct lane *lane, const struct offer *offer,
                         struct task *task)
 {
-    advance(pass, lane, offer);
-    task->call = tile_call(&pass->call, lane->origin, lane->size);
-    memcpy(task->origin, lane->origin, sizeof task->origin);
+    struct walk *walk = &lane->walk;
+
+    advance(pass, walk, offer);
+    task->call = tile_call(&pass->call, walk->origin, walk->size);
+    memcpy(task->origin, walk->origin, sizeof task->origin);
     task->is_final = true;
-    if (lane->origin[ROW] != lane->origin[COLUMN]) {
+    if (walk->origin[ROW] != walk->origin[COLUMN]) {
         task->call.operands[TRANSPOSE_A].access = ACCESS_UPDATE;
         task->call.operands[TRANSPOSE_B].access = ACCESS_UPDATE;
     }

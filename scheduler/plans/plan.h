@@ -16,7 +16,8 @@ struct task {
     struct call call; /* over tiles of the operands */
     int arrays[LIMIT_OPERANDS];
     int64_t origin[LIMIT_AXES];
-    bool is_final; /* what it writes is part of the job's result, and will not be written again */
+    uint64_t series; /* equal for tasks in which a tile of an input always holds the same values */
+    bool is_final;   /* what it writes may be part of the job's result */
     uint64_t scratch_bytes;
 };
 
@@ -25,6 +26,32 @@ struct offer {
     const struct device_info *device;
     uint64_t memory_bytes;
     double nominal_seconds; /* of the task that it would like */
+    uint64_t number;        /* differs from that of any other offer */
+};
+
+/* Progress through the tiles of one call. */
+struct walk {
+    bool has_tile; /* `origin` and `size` hold a tile that has been given out */
+    int64_t origin[LIMIT_AXES], size[LIMIT_AXES];
+    int64_t largest[LIMIT_AXES]; /* the tile that fits the device's memory */
+    uint64_t series;
+};
+
+/* A call over parts of a job's arrays. */
+struct step {
+    struct call call;
+    int arrays[LIMIT_OPERANDS];
+};
+
+/* Progress through the blocks along a matrix's diagonal. */
+struct descent {
+    struct range columns; /* of b, in the lane's band */
+    struct range rest;    /* of the band's rows, beyond `block` */
+    struct range block;
+    int64_t side; /* of the largest block */
+    int stage;    /* of `step`, among those of the block */
+    bool has_step, is_final;
+    struct step step;
 };
 
 /* One device's progress through a plan. */
@@ -32,32 +59,38 @@ struct lane {
     int64_t quota;  /* how much more of the split axis is meant for it */
     bool has_begun; /* until then, the others leave its quota alone */
     bool mops_up;   /* it is fast enough to go on past its quota */
-    bool has_tile;  /* `origin` and `size` hold a tile that has been given out */
-    int64_t origin[LIMIT_AXES], size[LIMIT_AXES];
-    int64_t largest[LIMIT_AXES]; /* the tile that fits its memory */
+    struct walk walk;
+    struct descent descent;
 };
 
 struct pass {
     struct call call;
     int arrays[LIMIT_OPERANDS];
     const struct planner *planner;
-    int64_t frontier; /* along the split axis: what lies before has been given to lanes */
+    int64_t extent;   /* of the split axis */
+    int64_t frontier; /* along it: what lies before has been given to lanes */
     int64_t reserved; /* of what lies beyond, for lanes that have not begun */
 };
 
 struct planner {
-    /* Readies lanes for shares of a pass, which add up to 1. NULL if there can be only one. */
-    void (*split)(struct pass *pass, struct lane *const *lanes, const double *shares, size_t count);
+    /* Into how many independent parts of equal work the call falls. NULL stands for 1. */
+    int64_t (*extent)(const struct call *call);
     bool (*has_next)(const struct pass *pass, const struct lane *lane);
     void (*next)(struct pass *pass, struct lane *lane, const struct offer *offer,
                  struct task *task);
 };
 
-/* Any operation, along the axes that its row in the table declares. */
+/* Along the axes that the operation's row in the table declares. */
 extern const struct planner tiles_planner;
+
+/* Likewise where the only axis is summed over, so that one device must do it all. */
+extern const struct planner sum_planner;
 
 /* A square that is transposed in place, by pairs of tiles that mirror each other. */
 extern const struct planner mirror_planner;
+
+/* A triangle or a band, by blocks along its diagonal and the general ones beside them. */
+extern const struct planner blocks_planner;
 
 struct plan {
     struct pass main;
@@ -65,6 +98,9 @@ struct plan {
     size_t copy_count;
     size_t current; /* counts the copies, then the main pass */
 };
+
+/* Whether the device has room for the smallest task that the call can be cut into. */
+bool plan_fits(const struct call *call, const struct device_info *device, struct error *error);
 
 /* `call` is checked. Copy i writes array LIMIT_OPERANDS + i, which the caller must provide. */
 bool plan_open(struct plan *plan, const struct call *call, struct error *error);
@@ -88,3 +124,6 @@ void plan_start(struct plan *plan, struct lane *const *lanes, const double *shar
 
 bool plan_has_next(const struct plan *plan, const struct lane *lane);
 void plan_next(struct plan *plan, struct lane *lane, const struct offer *offer, struct task *task);
+
+/* A call of the kind that most of a begun lane's tasks have, if that is not the job's own. */
+bool plan_companion(const struct plan *plan, const struct lane *lane, struct call *call);
