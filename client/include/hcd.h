@@ -105,6 +105,13 @@ struct hcd *hcd_connect(const char *address, struct hcd_error *error);
 /* Fails pending calls. The daemon drops the jobs that were run, leases, and unnamed arrays. */
 void hcd_close(struct hcd *hcd);
 
+/*
+ * For code inside a program that may close descriptors which are not its own. False if that has
+ * happened to this connection, or if it is NULL. It is then broken, and will not touch their
+ * numbers again, even in hcd_close. No other thread may be using it. A child of fork may ask too.
+ */
+bool hcd_has_descriptors(struct hcd *hcd);
+
 /* Sets the name that `hcd status` shows, and the share of time among this user's connections. */
 enum hcd_status hcd_identify(struct hcd *hcd, const char *name, double weight,
                              struct hcd_error *error);

@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -21,10 +22,17 @@
 #define ENVELOPE_BYTES 16 /* of a request, beside its method and params */
 #define LONGEST_NAP 86400 /* seconds; keeps a deadline within the kernel's types */
 
+/* Tells an open file from another that has taken its number. Zero if there is none. */
+struct identity {
+    dev_t device;
+    ino_t inode;
+};
+
 struct hcd {
     atomic_size_t references;
     unsigned generation; /* of the process that connected */
     int nudge;           /* an eventfd that wakes the writer */
+    struct identity socket_identity, nudge_identity;
 
     pthread_mutex_t lock; /* guards all below, but the channel's input is the reader's */
     pthread_cond_t changed;
@@ -243,6 +251,21 @@ static bool take_turn(struct hcd *hcd, double deadline)
 
 /* Connections */
 
+static struct identity identity_of(int fd)
+{
+    struct stat file;
+
+    return fstat(fd, &file) == 0 ? (struct identity){file.st_dev, file.st_ino}
+                                 : (struct identity){0};
+}
+
+static bool has_identity(int fd, struct identity expected)
+{
+    struct identity actual = identity_of(fd);
+
+    return actual.device == expected.device && actual.inode == expected.inode;
+}
+
 struct hcd *connection_new(int socket, struct error *error)
 {
     struct hcd *hcd = calloc(1, sizeof *hcd);
@@ -256,6 +279,8 @@ struct hcd *connection_new(int socket, struct error *error)
     }
     atomic_init(&hcd->references, 1);
     hcd->generation = forks_generation();
+    hcd->socket_identity = identity_of(socket);
+    hcd->nudge_identity = identity_of(hcd->nudge);
     pthread_mutex_init(&hcd->lock, NULL);
     pthread_condattr_init(&attributes);
     pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
@@ -308,6 +333,24 @@ void hcd_close(struct hcd *hcd)
     wake_others(hcd);
     unlock(hcd);
     connection_drop(hcd);
+}
+
+bool hcd_has_descriptors(struct hcd *hcd)
+{
+    if (!hcd)
+        return false;
+
+    bool has_socket = has_identity(hcd->channel.socket, hcd->socket_identity);
+    if (has_socket && has_identity(hcd->nudge, hcd->nudge_identity))
+        return true;
+
+    /* All eventfds look alike, so one that may still be ours is left open too. */
+    if (!has_socket)
+        hcd->channel.socket = -1;
+    hcd->nudge = -1;
+    beacon_init(&hcd->beacon, hcd->channel.socket);
+    error_format(&hcd->failure, ERROR_DISCONNECTED, "the program closed the connection");
+    return false;
 }
 
 bool connection_check(const struct hcd *hcd, struct error *error)
