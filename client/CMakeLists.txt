@@ -19,6 +19,8 @@ target_link_libraries(hcd_cli PUBLIC hcd_client hcd_formats)
 add_executable(hc-submit cli/submit.c)
 target_link_libraries(hc-submit PRIVATE hcd_cli)
 
+add_subdirectory(blas)
+
 # It needs a daemon, so tests/test_library.py runs it.
 if(HCD_TESTS)
   file(GLOB library_tests CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/library/*.c)

@@ -31,6 +31,7 @@ static const struct {
     [OPTION_REPLACE] = {"replace", NULL, "replace the array that has the name", 0},
     [OPTION_STATE] = {"state", "S", "only queued, running, done, failed or cancelled jobs", 0},
     [OPTION_LIMIT] = {"limit", "N", "list up to N jobs instead of 100", 0},
+    [OPTION_REPORT] = {"report", NULL, "afterwards, tell where BLAS calls ran, and why", 0},
     [OPTION_JSON] = {"json", NULL, "report in JSON", 0},
     [OPTION_SOCKET] = {"socket", "PATH", "the daemon's socket, instead of $HCD_SOCKET", 0},
     [OPTION_VERSION] = {"version", NULL, "print the version", 0},

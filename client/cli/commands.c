@@ -34,6 +34,8 @@ static const struct command commands[] = {
      TAKES(NAME) | TAKES(PERSIST) | TAKES(REPLACE), command_put},
     {"get", "NAME [-o FILE]", "save or show a named array", 1, 1, TAKES(OUTPUT), command_get},
     {"rm", "NAME...", "remove named arrays", 1, ANY, 0, command_rm},
+    {"exec", "-- PROGRAM...", "run a program on the drop-in BLAS", 1, ANY, TAKES(REPORT),
+     command_exec},
 };
 
 void command_report(const struct client *client, const msgpack_object *value,

@@ -28,6 +28,9 @@ bool command_get(struct client *client, struct words words, struct error *error)
 bool command_arrays(struct client *client, struct words words, struct error *error);
 bool command_rm(struct client *client, struct words words, struct error *error);
 
+/* exec.c */
+bool command_exec(struct client *client, struct words words, struct error *error);
+
 /* Prints a value as JSON under --json, and otherwise with `print`, if there is one. */
 void command_report(const struct client *client, const msgpack_object *value,
                     void (*print)(const msgpack_object *value));
