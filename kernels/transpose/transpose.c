@@ -24,12 +24,12 @@ extern const char warm_cl[], cpu_cl[], transpose_cl[], transpose_cpu_cl[], trans
 /* These mirror transpose.cl, which also describes the kernels. */
 enum method { METHOD_COPY, METHOD_TURN, METHOD_EXCHANGE, METHOD_COUNT };
 
-struct layout {
+struct spacing {
     cl_long offset, row_stride, column_stride;
 };
 
 struct move {
-    struct layout to, from;
+    struct spacing to, from;
     cl_long rows, columns;
     cl_long tile_rows, tile_columns;
     cl_long tiles_down, tiles_across;
@@ -98,14 +98,14 @@ bool transpose_prepare(struct device *device, const struct call *call, struct er
     return true;
 }
 
-static bool runs_down(struct layout layout, int64_t rows, int64_t columns)
+static bool runs_down(struct spacing layout, int64_t rows, int64_t columns)
 {
     return rows > 1 && (columns == 1 || llabs(layout.row_stride) < llabs(layout.column_stride));
 }
 
-static struct layout layout_of(const struct view *view, bool transposed)
+static struct spacing layout_of(const struct view *view, bool transposed)
 {
-    return (struct layout){view->offset, view->strides[transposed], view->strides[!transposed]};
+    return (struct spacing){view->offset, view->strides[transposed], view->strides[!transposed]};
 }
 
 static struct move move_of(const struct launch *launch)

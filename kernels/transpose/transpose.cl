@@ -21,12 +21,12 @@ typedef ulong2 element;
 #endif
 
 /* Where a matrix lies in its memory, in elements. */
-struct layout {
+struct spacing {
     long offset, row_stride, column_stride;
 };
 
 struct move {
-    struct layout to, from;
+    struct spacing to, from;
     long rows, columns;
     long tile_rows, tile_columns;
     long tiles_down, tiles_across;
@@ -53,7 +53,7 @@ struct tile tile_at(struct move move, uint down, uint across)
     return tile;
 }
 
-long layout_index(struct layout layout, long row, long column)
+long layout_index(struct spacing layout, long row, long column)
 {
     return layout.offset + row * layout.row_stride + column * layout.column_stride;
 }

@@ -37,20 +37,20 @@ struct walk walk_of(long corner, uint width, long inner, int inners, long outer,
     return walk;
 }
 
-struct walk along_rows(struct layout layout, struct tile tile, uint width)
+struct walk along_rows(struct spacing layout, struct tile tile, uint width)
 {
     return walk_of(layout_index(layout, tile.row, tile.column), width, layout.column_stride,
                    tile.columns, layout.row_stride, tile.rows);
 }
 
-struct walk down_columns(struct layout layout, struct tile tile)
+struct walk down_columns(struct spacing layout, struct tile tile)
 {
     return walk_of(layout_index(layout, tile.row, tile.column), SIDE, layout.row_stride, tile.rows,
                    layout.column_stride, tile.columns);
 }
 
 /* For a tile of one row. */
-struct walk along_one_row(struct layout layout, struct tile tile)
+struct walk along_one_row(struct spacing layout, struct tile tile)
 {
     return walk_of(layout_index(layout, tile.row, tile.column), 1, 0, tile.rows,
                    layout.column_stride, tile.columns);
