@@ -42,16 +42,17 @@ bool draft_complete(struct draft *draft, struct user *user, struct error *error)
 
         if (draft->arrays[i])
             continue;
+        draft->views[i] = operand->is_transposed ? view_transposed(&operand->view) : operand->view;
         if (operand->array) {
             draft->arrays[i] = array_hold(draft->arrays[operand->array - 1]);
             draft->origins[i] = draft->origins[operand->array - 1];
             continue;
         }
-
-        struct array *array = array_new(user, &operand->view, view_bytes(&operand->view), error);
-        if (!array)
+        draft->arrays[i] = array_new(user, &draft->views[i], view_bytes(&operand->view), error);
+        if (!draft->arrays[i])
             return false;
-        draft_bind(draft, i, array, &array->view, ORIGIN_PRIVATE);
+        draft->origins[i] = draft_op(draft)->operands[i].is_value ? ORIGIN_VALUE : ORIGIN_PRIVATE;
+        operand->array = i + 1;
     }
     return true;
 }

@@ -9,6 +9,7 @@
 enum origin {
     ORIGIN_PRIVATE, /* inline or left out; it goes back inline */
     ORIGIN_NEW,     /* likewise, but it goes back as a new array */
+    ORIGIN_VALUE,   /* it holds a scalar result, which goes back as a number */
     ORIGIN_ID,
     ORIGIN_NAME,
     ORIGIN_FD,
@@ -18,7 +19,7 @@ struct draft {
     struct document document;
     struct array *arrays[LIMIT_OPERANDS]; /* each with a reference */
     enum origin origins[LIMIT_OPERANDS];
-    struct view views[LIMIT_OPERANDS]; /* as they were given, before call_check */
+    struct view views[LIMIT_OPERANDS]; /* as the client sees them, unlike those in the call */
     struct after after;
 };
 

@@ -186,7 +186,7 @@ static void take_operands(struct job *job, const struct draft *draft)
                                         .origin = draft->origins[i],
                                         .is_written = given->access & ACCESS_WRITE,
                                         .reshapes = reshapes_whole(draft, i),
-                                        .view = given->view};
+                                        .view = given->reshapes ? given->view : draft->views[i]};
         if (operand->reshapes) {
             operand->array->view = operand->view;
             operand->array->reshapers++;

@@ -86,7 +86,9 @@ static void pack_outputs(const struct job *job, msgpack_packer *packer, struct c
         if (!operand->is_written)
             continue;
         pack_text(packer, op_get(job->op)->operands[i].name);
-        if (operand->origin == ORIGIN_PRIVATE && channel)
+        if (operand->origin == ORIGIN_VALUE)
+            op_pack_value(operand->view.dtype, backing_bytes(operand->array->backing), packer);
+        else if (operand->origin == ORIGIN_PRIVATE && channel)
             result_pack_inline(channel, operand->array, &operand->view);
         else if (operand->origin == ORIGIN_PRIVATE || operand->origin == ORIGIN_NEW)
             pack_new(packer, operand);

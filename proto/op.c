@@ -181,7 +181,7 @@ double call_traffic(const struct call *call)
 
 bool call_needs_doubles(const struct call *call)
 {
-    return (op_get(call->op)->computes && dtype_is_double(call->dtype)) || call->op == OP_DSDOT ||
+    return (call->op != OP_TRANSPOSE && dtype_is_double(call->dtype)) || call->op == OP_DSDOT ||
            call->op == OP_SDSDOT;
 }
 

@@ -254,6 +254,9 @@ bool call_set_param(struct call *call, const struct param_spec *param, const msg
 void call_pack_param(const struct call *call, const struct param_spec *param,
                      msgpack_packer *packer);
 
+/* Element 0 of a reduction's `value`, as a number or [re, im]. */
+void op_pack_value(enum dtype dtype, const void *value, msgpack_packer *packer);
+
 /* Checks types and shapes, and completes the call. Not to be repeated on the same call. */
 bool call_check(struct call *call, struct error *error);
 

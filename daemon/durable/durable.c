@@ -87,6 +87,8 @@ static bool describe_outputs(struct job *job, struct store_outcome *outcome, str
             return false;
 
         const char *bytes = backing_bytes(array->backing);
+        if (operand->origin == ORIGIN_VALUE)
+            continue; /* it is stored as part of the result */
         if (array->kind == ARRAY_PERSISTENT) {
             outcome->arrays[i] =
                 persistent_describe(array, operand->reshapes ? &operand->view : &array->settled);

@@ -35,22 +35,6 @@ void parcel_free(struct parcel *parcel)
 
 /* Writing */
 
-static void pack_param(const struct call *call, const struct param_spec *param,
-                       msgpack_packer *packer)
-{
-    const void *field = (const char *)&call->params + param->offset;
-
-    if (param->kind == PARAM_SCALAR) {
-        pack_list_field(packer, param->name, 2);
-        msgpack_pack_double(packer, ((const struct scalar *)field)->re);
-        msgpack_pack_double(packer, ((const struct scalar *)field)->im);
-    } else if (param->kind == PARAM_CHOICE) {
-        pack_text_field(packer, param->name, param->choices[*(const int *)field]);
-    } else {
-        pack_bool_field(packer, param->name, *(const bool *)field);
-    }
-}
-
 void record_pack_call(const struct call *call, msgpack_packer *packer)
 {
     const struct op *op = op_get(call->op);
@@ -60,8 +44,10 @@ void record_pack_call(const struct call *call, msgpack_packer *packer)
         count++;
     pack_text_field(packer, "op", op->name);
     pack_map_field(packer, "args", count);
-    for (size_t i = 0; i < count; i++)
-        pack_param(call, op->params[i], packer);
+    for (size_t i = 0; i < count; i++) {
+        pack_text(packer, op->params[i]->name);
+        call_pack_param(call, op->params[i], packer);
+    }
 }
 
 static void pack_job(const struct draft *draft, msgpack_packer *packer)

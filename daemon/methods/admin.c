@@ -75,22 +75,21 @@ bool method_hello(struct request *request, struct error *error)
 
 /* ops */
 
-static void pack_param(msgpack_packer *packer, const struct param_spec *param)
+static void pack_param(msgpack_packer *packer, const struct call *defaults,
+                       const struct param_spec *param)
 {
     size_t count = 0;
 
-    msgpack_pack_map(packer, 4);
+    msgpack_pack_map(packer, 5);
     pack_text_field(packer, "name", param->name);
     pack_text_field(packer, "help", param->help);
-    if (param->kind != PARAM_CHOICE) {
-        if (param->kind == PARAM_SCALAR)
-            pack_double_field(packer, "default", param->default_scalar);
-        else
-            pack_bool_field(packer, "default", false);
+    pack_bool_field(packer, "required", param->is_required);
+    pack_text(packer, "default");
+    call_pack_param(defaults, param, packer);
+    if (!param->choices) {
         pack_text_field(packer, "choices", NULL);
         return;
     }
-    pack_text_field(packer, "default", param->choices[0]);
     while (param->choices[count])
         count++;
     pack_list_field(packer, "choices", count);
@@ -98,15 +97,19 @@ static void pack_param(msgpack_packer *packer, const struct param_spec *param)
         pack_text(packer, param->choices[i]);
 }
 
-static void pack_op(msgpack_packer *packer, const struct op *op)
+static void pack_op(msgpack_packer *packer, enum op_id id)
 {
+    const struct op *op = op_get(id);
+    bool has_value = op->operands[op->operand_count - 1].is_value;
+    struct call defaults;
     size_t count = 0;
 
-    msgpack_pack_map(packer, 4);
+    msgpack_pack_map(packer, 5);
     pack_text_field(packer, "name", op->name);
     pack_text_field(packer, "help", op->help);
-    pack_list_field(packer, "operands", op->operand_count);
-    for (int i = 0; i < op->operand_count; i++) {
+    pack_bool_field(packer, "value", has_value);
+    pack_list_field(packer, "operands", op->operand_count - has_value);
+    for (int i = 0; i < op->operand_count - has_value; i++) {
         msgpack_pack_map(packer, 3);
         pack_text_field(packer, "name", op->operands[i].name);
         pack_text_field(packer, "help", op->operands[i].help);
@@ -114,9 +117,10 @@ static void pack_op(msgpack_packer *packer, const struct op *op)
     }
     while (op->params[count])
         count++;
+    call_init(&defaults, id);
     pack_list_field(packer, "params", count);
     for (size_t i = 0; i < count; i++)
-        pack_param(packer, op->params[i]);
+        pack_param(packer, &defaults, op->params[i]);
 }
 
 bool method_ops(struct request *request, struct error *error)
@@ -126,7 +130,7 @@ bool method_ops(struct request *request, struct error *error)
     (void)error;
     msgpack_pack_array(packer, OP_COUNT);
     for (enum op_id id = 0; id < OP_COUNT; id++)
-        pack_op(packer, op_get(id));
+        pack_op(packer, id);
     return true;
 }
 

@@ -60,13 +60,15 @@ static bool place_outputs(struct draft *draft, const struct connection *connecti
     for (int i = 0; i < draft_op(draft)->operand_count; i++) {
         struct array *array = draft->arrays[i];
         uint64_t size = array->backing->size;
+        bool is_value = draft->origins[i] == ORIGIN_VALUE;
 
-        if (is_output(draft, i) && draft->origins[i] == ORIGIN_FD)
-            draft->document.keep = false; /* the client reads its memory without asking */
-        if (!is_output(draft, i) || draft->origins[i] != ORIGIN_PRIVATE)
+        /* These are read at home without anyone's asking for them. */
+        if (is_value || (is_output(draft, i) && draft->origins[i] == ORIGIN_FD))
+            draft->document.keep = false;
+        if (!is_value && (!is_output(draft, i) || draft->origins[i] != ORIGIN_PRIVATE))
             continue;
 
-        bool is_inline = !keep && size <= MIN(room, connection->inline_bytes);
+        bool is_inline = is_value || (!keep && size <= MIN(room, connection->inline_bytes));
         if (is_inline)
             room -= size;
         else

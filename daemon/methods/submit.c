@@ -87,7 +87,8 @@ static bool make_queued_draft(struct submission *submission, struct draft *queue
             queued->arrays[i] = array_hold(array);
             continue;
         }
-        queued->origins[i] = ORIGIN_PRIVATE;
+        if (queued->origins[i] != ORIGIN_VALUE)
+            queued->origins[i] = ORIGIN_PRIVATE;
         queued->arrays[i] = first < i ? array_hold(queued->arrays[first])
                                       : array_new(array->user, &draft->views[i], size, error);
         if (!queued->arrays[i])
@@ -343,7 +344,8 @@ static bool check_output(const struct draft *draft, int operand, struct error *e
     const struct array *array = draft->arrays[operand];
     const struct view *view = &draft->document.call.operands[operand].view;
 
-    if (draft->origins[operand] == ORIGIN_PRIVATE || array->kind == ARRAY_PERSISTENT)
+    if (draft->origins[operand] == ORIGIN_PRIVATE || draft->origins[operand] == ORIGIN_VALUE ||
+        array->kind == ARRAY_PERSISTENT)
         return true;
     if (draft->origins[operand] != ORIGIN_FD)
         return error_set(error, ERROR_BAD_ARGUMENT,

@@ -1,4 +1,4 @@
-/* A call's parameters: their defaults, and reading and writing them. */
+/* The numbers that go into a call and come out: defaults, reading and writing. */
 #include "proto/ops/ops.h"
 #include "proto/value.h"
 
@@ -149,4 +149,22 @@ void call_pack_param(const struct call *call, const struct param_spec *param,
         pack_reals(packer, field, param->count);
     else
         pack_bool(packer, *(const bool *)field);
+}
+
+void op_pack_value(enum dtype dtype, const void *value, msgpack_packer *packer)
+{
+    union {
+        int64_t index;
+        float floats[2];
+        double doubles[2];
+    } read = {0};
+    int count = dtype_is_complex(dtype) ? 2 : 1;
+
+    memcpy(&read, value, dtype_size(dtype));
+    if (dtype == DTYPE_INT64)
+        msgpack_pack_int64(packer, read.index);
+    else if (dtype_is_double(dtype))
+        pack_reals(packer, read.doubles, count);
+    else
+        pack_reals(packer, (double[]){read.floats[0], read.floats[1]}, count);
 }

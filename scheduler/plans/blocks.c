@@ -73,9 +73,6 @@ static bool side_fits(const struct step *whole, const struct offer *offer, int64
         size[1] = MIN(size[1], CEIL_DIV(side, 2));
     else if (call_is_level3(&call))
         size[1] = MIN(size[1], MIN(side, fit_shortest_sum(&call, offer->device)));
-    if (call_family(&call) == FAMILY_TRMV &&
-        2 * view_bytes(&call.operands[GEMV_X].view) > fit_scratch(&call, offer))
-        return false;
     return fit_is_enough(&call, offer, size);
 }
 

@@ -11,7 +11,8 @@
 
 #define SCRATCH_PADDING 256 /* kernels pad each side of a packed panel to at most this */
 #define SCRATCH_EXTRA MIB
-#define SCRATCH_CPU_LIMIT (32 * MIB) /* panels larger than the caches gain nothing */
+#define SCRATCH_PARTIAL_SUMS (16 * MIB) /* of a matrix times a vector, whatever its size */
+#define SCRATCH_CPU_LIMIT (32 * MIB)    /* panels larger than the caches gain nothing */
 
 static const int64_t no_origin[LIMIT_AXES];
 
@@ -163,42 +164,39 @@ uint64_t fit_copy_budget(uint64_t memory_bytes)
     return memory_bytes - memory_bytes / 4;
 }
 
-/* Level 3 packs its factors, padded. A split element takes twice the room. */
+/* The last two dimensions, padded. A split element takes twice the room. */
 static double packed_bytes(const struct view *view)
 {
-    double bytes = 2 * (double)dtype_size(view->dtype);
-
-    for (int i = 0; i < view->rank; i++)
-        bytes *= (double)ROUND_UP(view->shape[i], i < view->rank - 2 ? 1 : SCRATCH_PADDING);
-    return bytes;
+    return 2 * (double)dtype_size(view->dtype) *
+           (double)ROUND_UP(view->shape[view->rank - 2], SCRATCH_PADDING) *
+           (double)ROUND_UP(view->shape[view->rank - 1], SCRATCH_PADDING);
 }
 
-/* Level 2 copies its vectors, and keeps partial sums for strips of its matrix. */
-static double wanted_scratch(const struct call *call, int operand)
+static double wanted_scratch(const struct call *call, const struct device_info *device)
 {
-    const struct view *view = &call->operands[operand].view;
-    bool is_factor = operand < call_output(call) || call->form.structure == STRUCTURE_TRIANGULAR;
+    if (!call_is_level3(call))
+        return call_matrix(call) == GEMV_A ? SCRATCH_PARTIAL_SUMS : SCRATCH_EXTRA;
 
-    if (call_is_level3(call))
-        return is_factor ? packed_bytes(view) : 0;
-    if (call_matrix(call) < 0)
-        return 0;
-    return (double)view_bytes(view) * (operand == call_matrix(call) ? 1.0 / 32 : 2);
+    /* Both factors are packed, even if they are the same. A CPU's cores each pack their own pair.
+     */
+    int second = call_family(call) == FAMILY_SYRK ? GEMM_A : GEMM_B;
+    bool is_by_core = call_family(call) == FAMILY_BATCH && device->class == CLASS_CPU;
+    double pair =
+        packed_bytes(&call->operands[GEMM_A].view) + packed_bytes(&call->operands[second].view);
+
+    return SCRATCH_EXTRA + pair * (is_by_core ? 2.0 * device->compute_units : 1);
 }
 
 uint64_t fit_scratch(const struct call *call, const struct offer *offer)
 {
     uint64_t limit = MIN(offer->memory_bytes - fit_copy_budget(offer->memory_bytes),
                          offer->device->max_allocation);
-    double bytes = SCRATCH_EXTRA;
 
     if (!op_get(call->op)->computes)
         return 0;
-    for (int i = 0; i <= call_output(call); i++)
-        bytes += wanted_scratch(call, i);
     if (offer->device->class == CLASS_CPU)
         limit = MIN(limit, SCRATCH_CPU_LIMIT);
-    return (uint64_t)MIN(bytes, (double)limit);
+    return (uint64_t)MIN(wanted_scratch(call, offer->device), (double)limit);
 }
 
 /* The tile of that size whose views are largest. In a band or a packed matrix, they vary. */
@@ -301,12 +299,8 @@ void fit_time(const struct call *call, const struct offer *offer, int level, int
     struct axes axes = axes_of(call);
     int64_t extents[LIMIT_AXES];
 
-    /* How gemv shares out a sum depends on its tile's shape, so that must not be measured either.
-     */
-    double seconds = call_family(call) == FAMILY_GEMV ? SLICE_SECONDS : offer->nominal_seconds;
-
     memcpy(extents, size, sizeof extents);
-    while (!fits_time(call, offer, size, seconds)) {
+    while (!fits_time(call, offer, size, offer->nominal_seconds)) {
         int longest = axes.order[level];
 
         for (int inner = level + 1; inner < axes.free_count; inner++)
