@@ -9,6 +9,7 @@
 #include "scheduler/plans/fit.h"
 #include "scheduler/plans/steps.h"
 #include "scheduler/plans/tiles.h"
+#include "scheduler/region.h"
 
 #include <math.h>
 #include <string.h>
@@ -98,6 +99,9 @@ static bool is_final(const struct step *band, const struct descent *descent)
     const struct view *output = &call->operands[call_output(call)].view;
     struct step later;
 
+    /* A later step's tiles might leave out gaps that this one's have, which would never go home. */
+    if (!view_fills_region(output) || call->form.storage == STORAGE_PACKED)
+        return true;
     for (int stage = descent->stage + 1; stage < STEP_STAGES; stage++)
         if (steps_make(band, descent->block, stage, &later) &&
             view_equals(output, &later.call.operands[call_output(&later.call)].view))
