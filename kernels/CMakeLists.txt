@@ -16,9 +16,13 @@ target_compile_definitions(hcd_kernels PUBLIC CL_TARGET_OPENCL_VERSION=300 CL_US
 target_link_libraries(hcd_kernels PUBLIC hcd_proto PkgConfig::opencl PkgConfig::xxhash Threads::Threads)
 
 if(HCD_TESTS)
-  add_library(hcd_kernel_rig STATIC ${PROJECT_SOURCE_DIR}/tests/unit/kernel_rig.c)
+  add_library(hcd_kernel_rig STATIC ${PROJECT_SOURCE_DIR}/tests/unit/kernel_rig.c
+                                    ${PROJECT_SOURCE_DIR}/tests/unit/vector_rig.c)
   target_link_libraries(hcd_kernel_rig PUBLIC hcd_kernels PkgConfig::cmocka)
 endif()
 hcd_unit_test(gemm hcd_kernel_rig)
 hcd_unit_test(gemm_gpu hcd_kernel_rig)
+hcd_unit_test(level1 hcd_kernel_rig)
+hcd_unit_test(level2 hcd_kernel_rig)
+hcd_unit_test(level3 hcd_kernel_rig)
 hcd_unit_test(transpose hcd_kernel_rig)

@@ -41,6 +41,19 @@ bool launch_kernel(struct launch *launch, cl_kernel kernel, const struct grid *g
     return true;
 }
 
+bool kernel_fits(const struct device *device, cl_kernel kernel, size_t items, struct error *error)
+{
+    size_t limit;
+    cl_int status = clGetKernelWorkGroupInfo(kernel, device->id, CL_KERNEL_WORK_GROUP_SIZE,
+                                             sizeof limit, &limit, NULL);
+
+    if (!opencl_check(status, "asking for a kernel's work-group size", error))
+        return false;
+    return limit >= items ||
+           error_set(error, ERROR_DEVICE_FAILED,
+                     "a kernel needs %zu work-items, but the device runs %zu", items, limit);
+}
+
 bool launch_read(struct launch *launch, cl_mem memory, size_t offset, size_t bytes, void *into,
                  struct error *error)
 {
@@ -81,6 +94,11 @@ static bool grow_scratch(struct launch *launch, uint64_t bytes, struct error *er
     return true;
 }
 
+void scratch_forget(struct scratch *scratch)
+{
+    memset(scratch->note, 0, sizeof scratch->note);
+}
+
 struct scratch *launch_scratch(struct launch *launch, uint64_t bytes, struct error *error)
 {
     struct scratch *scratch = &launch->device->scratch;
@@ -93,9 +111,15 @@ struct scratch *launch_scratch(struct launch *launch, uint64_t bytes, struct err
     if ((!scratch->memory || scratch->bytes < bytes) && !grow_scratch(launch, bytes, error))
         return NULL;
     if (scratch->job != launch->job)
-        memset(scratch->note, 0, sizeof scratch->note);
+        scratch_forget(scratch);
     scratch->job = launch->job;
     return scratch;
+}
+
+bool launch_reserve(struct launch *launch, struct error *error)
+{
+    return launch_scratch(launch, MIN(launch->scratch_bytes, launch->device->info.max_allocation),
+                          error);
 }
 
 bool launch_finish(struct launch *launch, double *seconds, struct error *error)

@@ -58,6 +58,9 @@ struct grid {
 bool launch_kernel(struct launch *launch, cl_kernel kernel, const struct grid *grid,
                    const struct argument *arguments, size_t count, struct error *error);
 
+/* Fails if the built kernel needs too many registers for a work-group of that size. */
+bool kernel_fits(const struct device *device, cl_kernel kernel, size_t items, struct error *error);
+
 /* Enqueues a small read behind the kernels so far. */
 bool launch_read(struct launch *launch, cl_mem memory, size_t offset, size_t bytes, void *into,
                  struct error *error);
@@ -67,6 +70,12 @@ bool launch_read(struct launch *launch, cl_mem memory, size_t offset, size_t byt
  * Only for the launching thread, so not for `prepare`.
  */
 struct scratch *launch_scratch(struct launch *launch, uint64_t bytes, struct error *error);
+
+/* Clears the note, for a launcher that overwrites the scratch memory and keeps no record. */
+void scratch_forget(struct scratch *scratch);
+
+/* Takes all the scratch memory that it may, for a launcher whose later steps need more. */
+bool launch_reserve(struct launch *launch, struct error *error);
 
 /* Waits for the launches so far, and frees the scratch memory. */
 void launch_drop_scratch(struct device *device);

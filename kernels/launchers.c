@@ -1,13 +1,28 @@
 #include "kernels/blas/gemm.h"
+#include "kernels/blas/level1/level1.h"
+#include "kernels/blas/level2/level2.h"
+#include "kernels/blas/syrk.h"
+#include "kernels/blas/triangle.h"
 #include "kernels/launch.h"
 #include "kernels/transpose/transpose.h"
 
 const struct launcher *launcher_get(enum op_id op)
 {
-    static const struct launcher launchers[OP_COUNT] = {
-        [OP_GEMM] = {gemm_prepare, gemm_enqueue},
-        [OP_TRANSPOSE] = {transpose_prepare, transpose_enqueue},
+    static const struct launcher launchers[FAMILY_COUNT] = {
+        [FAMILY_GEMM] = {product_prepare, gemm_enqueue},
+        [FAMILY_BATCH] = {product_prepare, gemm_enqueue_batch},
+        [FAMILY_MAP] = {vector_map_prepare, vector_map_enqueue},
+        [FAMILY_REDUCE] = {vector_reduce_prepare, vector_reduce_enqueue},
+        [FAMILY_GEMV] = {matvec_prepare, matvec_enqueue},
+        [FAMILY_TRMV] = {matvec_prepare, matvec_enqueue},
+        [FAMILY_TRSV] = {substitute_prepare, substitute_enqueue},
+        [FAMILY_GER] = {rank_update_prepare, rank_update_enqueue},
+        [FAMILY_SYMM] = {product_prepare, gemm_enqueue},
+        [FAMILY_SYRK] = {syrk_prepare, syrk_enqueue},
+        [FAMILY_TRMM] = {triangle_prepare, triangle_enqueue},
+        [FAMILY_TRSM] = {triangle_prepare, triangle_enqueue},
+        [FAMILY_TRANSPOSE] = {transpose_prepare, transpose_enqueue},
     };
 
-    return &launchers[op];
+    return &launchers[op_get(op)->family];
 }

@@ -2,43 +2,56 @@
 
 #include "kernels/blas/gemm_cpu.h"
 #include "kernels/blas/gemm_direct.h"
-#include "kernels/blas/gemm_gpu.h"
+#include "kernels/blas/gpu/portable.h"
 #include "kernels/warm.h"
 
-/* Up to these sizes, packing and a second launch cost more than they save. */
-#define CPU_DIRECT_PRODUCTS (20 * 20 * 20)
-#define CPU_DIRECT_OUTPUTS 4
-#define GPU_DIRECT_PRODUCTS (128 * 128 * 128)
-#define GPU_DIRECT_DEPTH 128
+/* Up to these sizes, a matrix of a batch would leave most of a tile or a block empty. */
+#define CPU_TINY_OUTPUTS 16
+#define GPU_TINY_OUTPUTS 256
 
-/* Looks at the whole job, so that all of its tasks agree. */
-static bool is_direct(const struct device *device, const struct call *call)
-{
-    double outputs = (double)call->extents[GEMM_M] * (double)call->extents[GEMM_N];
-    double depth = (double)call->extents[GEMM_K];
-
-    if (call->operands[GEMM_A].view.shape[1] == 0)
-        return true;
-    if (device_is_cpu(device))
-        return outputs * depth <= CPU_DIRECT_PRODUCTS || outputs <= CPU_DIRECT_OUTPUTS;
-    return outputs * depth <= GPU_DIRECT_PRODUCTS && depth <= GPU_DIRECT_DEPTH;
-}
-
-bool gemm_prepare(struct device *device, const struct call *call, struct error *error)
-{
-    if (!gemm_direct_prepare(device, call, error))
-        return false;
-    if (device_is_cpu(device))
-        return gemm_cpu_prepare(device, call, error);
-    return gemm_gpu_prepare(device, call, error);
-}
+/* From this size on, one matrix alone keeps a GPU busy. */
+#define GPU_AMPLE_OUTPUTS (INT64_C(1024) * 1024)
 
 bool gemm_enqueue(struct launch *launch, struct error *error)
 {
-    launch->path = "ieee";
-    if (is_direct(launch->device, launch->call))
-        return gemm_direct_enqueue(launch, error);
-    if (device_is_cpu(launch->device))
-        return gemm_cpu_enqueue(launch, error);
-    return gemm_gpu_enqueue(launch, error);
+    struct product product = product_of(launch);
+
+    return product_enqueue(launch, &product, error) && product_finish(launch, error);
+}
+
+static bool enqueue_in_turn(struct launch *launch, const struct product *batch, struct error *error)
+{
+    struct product product = *batch;
+
+    product.count = 1;
+    for (int64_t i = 0; i < batch->count; i++) {
+        if (!product_enqueue(launch, &product, error))
+            return false;
+        product.a.offset += product.a.batch_stride;
+        product.b.offset += product.b.batch_stride;
+        product.c.offset += product.c.batch_stride;
+    }
+    return true;
+}
+
+static bool enqueue_batch(struct launch *launch, const struct product *batch, struct error *error)
+{
+    bool is_cpu = device_is_cpu(launch->device);
+    int64_t outputs = batch->c.rows * batch->c.columns;
+
+    if (batch->a.columns == 0 || outputs <= (is_cpu ? CPU_TINY_OUTPUTS : GPU_TINY_OUTPUTS))
+        return gemm_direct_enqueue(launch, batch, error);
+    if (is_cpu && gemm_cpu_suits_batch(launch, batch))
+        return gemm_cpu_enqueue_batch(launch, batch, error);
+    if (!is_cpu && outputs < GPU_AMPLE_OUTPUTS)
+        return portable_enqueue(launch, batch, error);
+    return enqueue_in_turn(launch, batch, error);
+}
+
+bool gemm_enqueue_batch(struct launch *launch, struct error *error)
+{
+    struct product batch = product_of(launch);
+
+    batch.count = launch->call->operands[GEMM_C].view.shape[0];
+    return enqueue_batch(launch, &batch, error) && product_finish(launch, error);
 }

@@ -1,7 +1,9 @@
-/* The launcher of gemm: picks the direct, the CPU or the GPU kernels. */
+/* The launchers of gemm, symm and batches. Their `prepare` is product_prepare. */
 #pragma once
 
-#include "kernels/launch.h"
+#include "kernels/blas/product.h"
 
-bool gemm_prepare(struct device *device, const struct call *call, struct error *error);
+/* For symm too, which is a gemm whose a has a side. */
 bool gemm_enqueue(struct launch *launch, struct error *error);
+
+bool gemm_enqueue_batch(struct launch *launch, struct error *error);

@@ -1,6 +1,6 @@
 #include "kernels/blas/gemm_cpu.h"
 
-#include "kernels/blas/element.h"
+#include "kernels/blas/gemm_direct.h"
 #include "kernels/warm.h"
 
 #include <stdlib.h>
@@ -14,13 +14,13 @@
 
 /* Scratch memory opens with the counters that deal out work, each on a cache line of its own. */
 #define MAX_SHARES 127
-#define COUNTER_BYTES INT64_C(64)
-#define HEADER_BYTES ((MAX_SHARES + 1) * COUNTER_BYTES)
+#define HEADER_BYTES ((MAX_SHARES + 1) * LINE_BYTES)
 
-/* Drivers hand work-groups out in batches; with this many for each core, none goes without. */
-#define GROUPS_PER_SHARE 4
+/* A core takes whole matrices of a batch if it gets this many, or if they are this small. */
+#define BATCH_PER_SHARE 4
+#define BATCH_SMALL_PRODUCTS (128 * 128 * 128)
 
-extern const char cpu_cl[], gemm_cpu_cl[];
+extern const char cpu_cl[], gemm_cpu_cl[], triangle_cpu_cl[];
 
 /* The micro-kernel holds rows x vectors sums in registers; a block of b should stay in L2. */
 static const struct tiling {
@@ -33,14 +33,6 @@ static const struct tiling {
     {16, 4, 2, 128 * KIB},  /* 16 registers, some of which hold products */
 };
 
-/* What is fixed for a device and a type. Sizes count elements. */
-struct kernels {
-    cl_kernel pack, multiply;
-    int64_t tile_rows, tile_columns;
-    int64_t element_bytes;
-    cl_int shares;
-};
-
 /* A factor of the product, with k along its columns: a, or b transposed. */
 struct factor {
     cl_mem memory;
@@ -50,7 +42,7 @@ struct factor {
 };
 
 /* c = alpha * left * right^T + beta * c, where c's rows are contiguous if anything is. */
-struct product {
+struct pairing {
     struct factor left, right;
     cl_mem c_memory;
     struct matrix c;
@@ -75,7 +67,7 @@ _Static_assert(sizeof(struct note) <= SCRATCH_NOTE_BYTES, "the note must fit");
 
 /* The product of one pair of panels. With no shares, the kernels have nothing to do. */
 struct step {
-    struct product product;
+    struct pairing pairing;
     cl_mem scratch;
     struct note panels;
     cl_int shares;
@@ -96,117 +88,157 @@ static const struct tiling *tiling_for(const struct device *device)
     return &tilings[i];
 }
 
-static bool get_kernels(struct device *device, enum dtype dtype, struct kernels *kernels,
-                        struct error *error)
+static struct cpu_program sizes_for(const struct device *device, enum dtype dtype)
 {
     const struct tiling *tiling = tiling_for(device);
-    int parts = dtype_is_complex(dtype) ? 2 : 1;
-    int element_bytes = (int)dtype_size(dtype);
-    int tile_bytes = tiling->vectors * tiling->vector_bytes;
-    struct recipe recipe = element_recipe(dtype, cpu_cl);
-    struct program *program;
+    int64_t element_bytes = (int64_t)element_size(dtype);
 
-    recipe.sources[2] = gemm_cpu_cl;
-    text_append(recipe.options, sizeof recipe.options,
-                " -DWIDTH=%d -DROWS=%d -DVECTORS=%d -DRUN=%d -DBLOCK_TILES=%d",
-                tiling->vector_bytes * parts / element_bytes, tiling->rows, tiling->vectors, RUN,
-                (int)(tiling->block_bytes / RUN / tile_bytes));
-    program = program_get(device, &recipe, error);
-    if (!program)
-        return false;
-    *kernels = (struct kernels){
-        .pack = program_kernel(program, "gemm_pack", error),
-        .multiply = program_kernel(program, "gemm_multiply", error),
-        .tile_rows = tiling->rows / parts,
-        .tile_columns = tile_bytes / element_bytes,
+    return (struct cpu_program){
+        .tile_rows = tiling->rows / (dtype_is_complex(dtype) ? 2 : 1),
+        .tile_columns = (int64_t)tiling->vectors * tiling->vector_bytes / element_bytes,
         .element_bytes = element_bytes,
         .shares = MIN(MAX(device->info.compute_units, 1), MAX_SHARES),
     };
-    return kernels->pack && kernels->multiply;
+}
+
+bool cpu_program_get(struct device *device, enum dtype dtype, struct cpu_program *cpu,
+                     struct error *error)
+{
+    const struct tiling *tiling = tiling_for(device);
+    struct recipe recipe = element_recipe(dtype, cpu_cl);
+
+    recipe.sources[2] = gemm_cpu_cl;
+    recipe.sources[3] = triangle_cpu_cl;
+    text_append(recipe.options, sizeof recipe.options,
+                " -DWIDTH=%d -DROWS=%d -DVECTORS=%d -DRUN=%d -DBLOCK_TILES=%d",
+                tiling->vector_bytes / (int)element_size(dtype_real(dtype)), tiling->rows,
+                tiling->vectors, RUN,
+                (int)(tiling->block_bytes / RUN / tiling->vectors / tiling->vector_bytes));
+    *cpu = sizes_for(device, dtype);
+    cpu->program = program_get(device, &recipe, error);
+    return cpu->program;
+}
+
+bool cpu_program_warm(struct device *device, const struct cpu_program *cpu, const char *name,
+                      const struct argument *arguments, size_t count, struct error *error)
+{
+    cl_kernel kernel = program_kernel(cpu->program, name, error);
+
+    return kernel && kernel_warm(device, kernel, 1, arguments, count, error);
+}
+
+bool cpu_program_launch(struct launch *launch, const struct cpu_program *cpu, const char *name,
+                        const struct argument *arguments, size_t count, struct error *error)
+{
+    cl_kernel kernel = program_kernel(cpu->program, name, error);
+    struct grid grid = {.groups = {(size_t)cpu->shares * GROUPS_PER_SHARE}, .local = {1}};
+
+    return kernel && launch_kernel(launch, kernel, &grid, arguments, count, error);
 }
 
 static struct step_arguments arguments_of(const struct step *step)
 {
-    const struct product *product = &step->product;
+    const struct pairing *pairing = &step->pairing;
 
     return (struct step_arguments){
-        .pack = {ARG(step->scratch), ARG(step->shares), ARG(product->left.memory),
-                 ARG(product->left.matrix), ARG(step->panels.left.place),
-                 ARG(product->right.memory), ARG(product->right.matrix),
+        .pack = {ARG(step->scratch), ARG(step->shares), ARG(pairing->left.memory),
+                 ARG(pairing->left.matrix), ARG(step->panels.left.place),
+                 ARG(pairing->right.memory), ARG(pairing->right.matrix),
                  ARG(step->panels.right.place)},
         .multiply = {ARG(step->scratch), ARG(step->shares), ARG(step->panels.left.place),
                      ARG(step->panels.right.place), ARG(step->panels.left.depth),
-                     ARG(product->c_memory), ARG(product->c), ELEMENT_ARG(product->alpha),
-                     ELEMENT_ARG(product->beta)},
+                     ARG(pairing->c_memory), ARG(pairing->c), ELEMENT_ARG(pairing->alpha),
+                     ELEMENT_ARG(pairing->beta)},
     };
+}
+
+bool cpu_program_pack(struct launch *launch, const struct cpu_program *cpu, cl_mem scratch,
+                      cl_mem memory, struct matrix matrix, struct error *error)
+{
+    struct step step = {.pairing.left = {.memory = memory, .matrix = matrix}, .scratch = scratch};
+    struct step_arguments arguments = arguments_of(&step);
+
+    return cpu_program_launch(launch, cpu, "gemm_pack", arguments.pack, COUNT_OF(arguments.pack),
+                              error);
 }
 
 bool gemm_cpu_prepare(struct device *device, const struct call *call, struct error *error)
 {
     struct element zero = element_from(call->dtype, (struct scalar){0});
-    struct step empty = {.product = {.alpha = zero, .beta = zero}};
+    struct step empty = {.pairing = {.alpha = zero, .beta = zero}};
+    cl_long room = 0;
+    struct product none = {.alpha = zero, .beta = zero};
     struct step_arguments arguments = arguments_of(&empty);
-    struct kernels kernels;
+    struct argument batch[] = {PRODUCT_ARGS(none), ARG(none.count), ARG(empty.scratch), ARG(room)};
+    struct cpu_program cpu;
 
-    return get_kernels(device, call->dtype, &kernels, error) &&
-           kernel_warm(device, kernels.pack, 1, arguments.pack, COUNT_OF(arguments.pack), error) &&
-           kernel_warm(device, kernels.multiply, 1, arguments.multiply,
-                       COUNT_OF(arguments.multiply), error);
+    return cpu_program_get(device, call->dtype, &cpu, error) &&
+           cpu_program_warm(device, &cpu, "gemm_pack", arguments.pack, COUNT_OF(arguments.pack),
+                            error) &&
+           cpu_program_warm(device, &cpu, "gemm_multiply", arguments.multiply,
+                            COUNT_OF(arguments.multiply), error) &&
+           (call_family(call) != FAMILY_BATCH ||
+            cpu_program_warm(device, &cpu, "gemm_batch", batch, COUNT_OF(batch), error));
 }
 
-static struct product product_of(const struct launch *launch)
+static bool runs_down(struct matrix c)
 {
-    const struct call *call = launch->call;
-    struct matrix a = matrix_from(&call->operands[GEMM_A].view, call->params.transa == TRANS_C);
-    struct matrix b = matrix_from(&call->operands[GEMM_B].view, call->params.transb == TRANS_C);
-    struct matrix c = matrix_from(&call->operands[GEMM_C].view, false);
-    struct factor of_a = {launch->memory[GEMM_A], a, GEMM_A, launch->origin[GEMM_M]};
-    struct factor of_b = {launch->memory[GEMM_B], matrix_transposed(b), GEMM_B,
-                          launch->origin[GEMM_N]};
-    bool runs_down = c.rows > 1 && (c.columns == 1 || llabs(c.row_stride) < llabs(c.column_stride));
+    return c.rows > 1 && (c.columns == 1 || llabs(c.row_stride) < llabs(c.column_stride));
+}
 
-    return (struct product){
-        .left = runs_down ? of_b : of_a,
-        .right = runs_down ? of_a : of_b,
-        .c_memory = launch->memory[GEMM_C],
-        .c = runs_down ? matrix_transposed(c) : c,
-        .first_k = launch->origin[GEMM_K],
-        .alpha = element_from(call->dtype, call->params.alpha),
-        .beta = element_from(call->dtype, call->params.beta),
+static struct pairing pairing_of(const struct launch *launch, const struct product *product)
+{
+    static const int64_t nowhere[LIMIT_AXES];
+    const int64_t *origin = product->is_tile ? launch->origin : nowhere;
+    struct factor a = {product->a_memory, product->a, GEMM_A, origin[GEMM_M]};
+    struct factor b = {product->b_memory, product->b, GEMM_B, origin[GEMM_N]};
+    bool turns = runs_down(product->c);
+
+    return (struct pairing){
+        .left = turns ? b : a,
+        .right = turns ? a : b,
+        .c_memory = product->c_memory,
+        .c = turns ? matrix_transposed(product->c) : product->c,
+        .first_k = origin[GEMM_K],
+        .alpha = product->alpha,
+        .beta = product->beta,
     };
 }
 
 /* The right panel begins on a cache line, for which this leaves room. */
-static int64_t scratch_needed(const struct kernels *kernels, struct extent panel)
+static int64_t scratch_needed(const struct cpu_program *cpu, struct extent panel)
 {
-    return HEADER_BYTES + COUNTER_BYTES +
-           (panel.rows + panel.columns) * panel.depth * kernels->element_bytes;
+    return HEADER_BYTES + LINE_BYTES +
+           (panel.rows + panel.columns) * panel.depth * cpu->element_bytes;
 }
 
-/* The largest panels that fit, in whole tiles; one tile's if nothing does. */
-static struct extent choose_panels(const struct kernels *kernels, const struct product *product,
+/*
+ * The largest panels that fit, in whole tiles; one tile's if nothing does. A narrow c is rounded
+ * only once, so its panels span all of k.
+ */
+static struct extent choose_panels(const struct cpu_program *cpu, const struct pairing *pairing,
                                    int64_t scratch_bytes)
 {
-    int64_t k = product->left.matrix.columns;
+    int64_t k = pairing->left.matrix.columns;
     struct extent panel = {
-        .rows = ROUND_UP(product->c.rows, kernels->tile_rows),
-        .columns = ROUND_UP(product->c.columns, kernels->tile_columns),
-        .depth = MIN(k, RUN),
+        .rows = ROUND_UP(pairing->c.rows, cpu->tile_rows),
+        .columns = ROUND_UP(pairing->c.columns, cpu->tile_columns),
+        .depth = pairing->c.encoding == ENCODING_PLAIN ? MIN(k, RUN) : k,
     };
 
-    while (scratch_needed(kernels, panel) > scratch_bytes) {
-        bool has_rows = panel.rows > kernels->tile_rows;
-        bool has_columns = panel.columns > kernels->tile_columns;
+    while (scratch_needed(cpu, panel) > scratch_bytes) {
+        bool has_rows = panel.rows > cpu->tile_rows;
+        bool has_columns = panel.columns > cpu->tile_columns;
 
         if (has_rows && (panel.rows >= panel.columns || !has_columns))
-            panel.rows = ROUND_UP(CEIL_DIV(panel.rows, 2), kernels->tile_rows);
+            panel.rows = ROUND_UP(CEIL_DIV(panel.rows, 2), cpu->tile_rows);
         else if (has_columns)
-            panel.columns = ROUND_UP(CEIL_DIV(panel.columns, 2), kernels->tile_columns);
+            panel.columns = ROUND_UP(CEIL_DIV(panel.columns, 2), cpu->tile_columns);
         else
             break;
     }
-    int64_t runs = MIN(scratch_bytes, THIN_PANEL_BYTES) / scratch_needed(kernels, panel);
-    panel.depth = MIN(k, MAX(runs, 1) * RUN);
+    int64_t runs = MIN(scratch_bytes, THIN_PANEL_BYTES) / scratch_needed(cpu, panel);
+    panel.depth = MIN(k, MAX(runs * RUN, panel.depth));
     return panel;
 }
 
@@ -219,17 +251,17 @@ static struct factor factor_part(struct factor factor, int64_t line, int64_t k, 
 }
 
 /* The part of at most that size which begins at `start`. */
-static struct product product_part(struct product product, struct extent start, struct extent size)
+static struct pairing pairing_part(struct pairing pairing, struct extent start, struct extent size)
 {
-    int64_t rows = MIN(size.rows, product.c.rows - start.rows);
-    int64_t columns = MIN(size.columns, product.c.columns - start.columns);
-    int64_t depth = MIN(size.depth, product.left.matrix.columns - start.depth);
+    int64_t rows = MIN(size.rows, pairing.c.rows - start.rows);
+    int64_t columns = MIN(size.columns, pairing.c.columns - start.columns);
+    int64_t depth = MIN(size.depth, pairing.left.matrix.columns - start.depth);
 
-    product.left = factor_part(product.left, start.rows, start.depth, rows, depth);
-    product.right = factor_part(product.right, start.columns, start.depth, columns, depth);
-    product.c = matrix_part(product.c, start.rows, start.columns, rows, columns);
-    product.first_k += start.depth;
-    return product;
+    pairing.left = factor_part(pairing.left, start.rows, start.depth, rows, depth);
+    pairing.right = factor_part(pairing.right, start.columns, start.depth, columns, depth);
+    pairing.c = matrix_part(pairing.c, start.rows, start.columns, rows, columns);
+    pairing.first_k += start.depth;
+    return pairing;
 }
 
 /* Describes the factor's panel, and leaves the factor nothing to pack if `held` is that panel. */
@@ -250,53 +282,123 @@ static struct panel claim_panel(struct factor *factor, int64_t first_k, int64_t 
     return panel;
 }
 
-static bool enqueue_step(struct launch *launch, const struct kernels *kernels,
-                         struct scratch *scratch, struct extent panel, struct product product,
+static bool enqueue_step(struct launch *launch, const struct cpu_program *cpu,
+                         struct scratch *scratch, struct extent panel, struct pairing pairing,
                          struct error *error)
 {
-    int64_t left_bytes = ROUND_UP(panel.rows * panel.depth * kernels->element_bytes, COUNTER_BYTES);
-    struct step step = {.product = product, .scratch = scratch->memory, .shares = kernels->shares};
+    int64_t left_bytes = ROUND_UP(panel.rows * panel.depth * cpu->element_bytes, LINE_BYTES);
+    struct step step = {.pairing = pairing, .scratch = scratch->memory, .shares = cpu->shares};
     struct step_arguments arguments = arguments_of(&step);
-    struct grid grid = {.groups = {(size_t)kernels->shares * GROUPS_PER_SHARE}, .local = {1}};
     struct note held;
 
     memcpy(&held, scratch->note, sizeof held);
-    step.panels.left = claim_panel(&step.product.left, product.first_k,
-                                   HEADER_BYTES / kernels->element_bytes, &held.left);
-    step.panels.right =
-        claim_panel(&step.product.right, product.first_k,
-                    (HEADER_BYTES + left_bytes) / kernels->element_bytes, &held.right);
+    step.panels.left = claim_panel(&step.pairing.left, pairing.first_k,
+                                   HEADER_BYTES / cpu->element_bytes, &held.left);
+    step.panels.right = claim_panel(&step.pairing.right, pairing.first_k,
+                                    (HEADER_BYTES + left_bytes) / cpu->element_bytes, &held.right);
 
     /* Even with both panels held, this clears the counters. */
-    if (!launch_kernel(launch, kernels->pack, &grid, arguments.pack, COUNT_OF(arguments.pack),
-                       error))
+    if (!cpu_program_launch(launch, cpu, "gemm_pack", arguments.pack, COUNT_OF(arguments.pack),
+                            error))
         return false;
     memcpy(scratch->note, &step.panels, sizeof step.panels);
-    return launch_kernel(launch, kernels->multiply, &grid, arguments.multiply,
-                         COUNT_OF(arguments.multiply), error);
+    return cpu_program_launch(launch, cpu, "gemm_multiply", arguments.multiply,
+                              COUNT_OF(arguments.multiply), error);
 }
 
-bool gemm_cpu_enqueue(struct launch *launch, struct error *error)
+static bool enqueue_steps(struct launch *launch, const struct cpu_program *cpu,
+                          struct scratch *scratch, struct extent panel, struct pairing pairing,
+                          struct error *error)
 {
-    struct product product = product_of(launch);
-    struct kernels kernels;
-    struct extent panel, at;
-    struct scratch *scratch;
+    struct extent at;
 
-    if (!get_kernels(launch->device, launch->call->dtype, &kernels, error))
+    for (at.depth = 0; at.depth < pairing.left.matrix.columns; at.depth += panel.depth) {
+        for (at.columns = 0; at.columns < pairing.c.columns; at.columns += panel.columns)
+            for (at.rows = 0; at.rows < pairing.c.rows; at.rows += panel.rows)
+                if (!enqueue_step(launch, cpu, scratch, panel, pairing_part(pairing, at, panel),
+                                  error))
+                    return false;
+        pairing.beta = element_from(launch->call->dtype, (struct scalar){.re = 1});
+    }
+    return true;
+}
+
+bool gemm_cpu_enqueue(struct launch *launch, const struct product *product, struct error *error)
+{
+    struct pairing pairing = pairing_of(launch, product);
+    int64_t scratch_bytes = (int64_t)MIN(launch->scratch_bytes, INT64_MAX);
+    struct cpu_program cpu;
+
+    if (!cpu_program_get(launch->device, launch->call->dtype, &cpu, error))
         return false;
-    panel = choose_panels(&kernels, &product, (int64_t)MIN(launch->scratch_bytes, INT64_MAX));
-    scratch = launch_scratch(launch, (uint64_t)scratch_needed(&kernels, panel), error);
+
+    struct extent panel = choose_panels(&cpu, &pairing, scratch_bytes);
+    if (panel.depth > RUN && scratch_needed(&cpu, panel) > scratch_bytes)
+        return gemm_direct_enqueue(launch, product, error);
+
+    struct scratch *scratch = launch_scratch(launch, (uint64_t)scratch_needed(&cpu, panel), error);
+    if (!scratch)
+        return false;
+    if (!product->is_tile)
+        scratch_forget(scratch);
+    bool is_enqueued = enqueue_steps(launch, &cpu, scratch, panel, pairing, error);
+    if (!product->is_tile)
+        scratch_forget(scratch);
+    return is_enqueued;
+}
+
+/* The batch, with c's rows contiguous if anything is. */
+static struct product batch_turned(struct product batch)
+{
+    struct product turned = batch;
+
+    turned.a_memory = batch.b_memory;
+    turned.b_memory = batch.a_memory;
+    turned.a = batch.b;
+    turned.b = batch.a;
+    turned.c = matrix_transposed(batch.c);
+    return runs_down(batch.c) ? turned : batch;
+}
+
+/* The elements in which a work-group packs both factors of one matrix. */
+static int64_t batch_room(const struct cpu_program *cpu, const struct product *batch)
+{
+    int64_t lines =
+        ROUND_UP(batch->c.rows, cpu->tile_rows) + ROUND_UP(batch->c.columns, cpu->tile_columns);
+
+    return ROUND_UP(lines * batch->a.columns, LINE_BYTES);
+}
+
+static uint64_t batch_bytes(const struct cpu_program *cpu, const struct product *batch)
+{
+    return batch_room(cpu, batch) * cpu->element_bytes * cpu->shares * GROUPS_PER_SHARE;
+}
+
+bool gemm_cpu_suits_batch(const struct launch *launch, const struct product *batch)
+{
+    struct cpu_program cpu = sizes_for(launch->device, launch->call->dtype);
+    struct product turned = batch_turned(*batch);
+
+    return batch_bytes(&cpu, &turned) <= launch->scratch_bytes &&
+           (batch->count >= (int64_t)BATCH_PER_SHARE * cpu.shares ||
+            product_size(batch) <= BATCH_SMALL_PRODUCTS);
+}
+
+bool gemm_cpu_enqueue_batch(struct launch *launch, const struct product *batch, struct error *error)
+{
+    struct product turned = batch_turned(*batch);
+    struct cpu_program cpu;
+
+    if (!cpu_program_get(launch->device, launch->call->dtype, &cpu, error))
+        return false;
+
+    struct scratch *scratch = launch_scratch(launch, batch_bytes(&cpu, &turned), error);
     if (!scratch)
         return false;
 
-    for (at.depth = 0; at.depth < product.left.matrix.columns; at.depth += panel.depth) {
-        for (at.columns = 0; at.columns < product.c.columns; at.columns += panel.columns)
-            for (at.rows = 0; at.rows < product.c.rows; at.rows += panel.rows)
-                if (!enqueue_step(launch, &kernels, scratch, panel,
-                                  product_part(product, at, panel), error))
-                    return false;
-        product.beta = element_from(launch->call->dtype, (struct scalar){.re = 1});
-    }
-    return true;
+    cl_long room = batch_room(&cpu, &turned);
+    struct argument arguments[] = {PRODUCT_ARGS(turned), ARG(turned.count), ARG(scratch->memory),
+                                   ARG(room)};
+    scratch_forget(scratch);
+    return cpu_program_launch(launch, &cpu, "gemm_batch", arguments, COUNT_OF(arguments), error);
 }

@@ -1,36 +1,10 @@
 #include "kernels/blas/gemm_direct.h"
 
-#include "kernels/blas/element.h"
 #include "kernels/warm.h"
 
 #define GROUP_ITEMS 64
-#define ARGUMENT_COUNT 8
 
 extern const char warm_cl[], gemm_direct_cl[];
-
-struct product {
-    cl_mem a_memory, b_memory, c_memory;
-    struct matrix a, b, c;
-    struct element alpha, beta;
-};
-
-struct arguments {
-    struct argument list[ARGUMENT_COUNT];
-};
-
-static struct arguments arguments_of(const struct product *product)
-{
-    return (struct arguments){{
-        ARG(product->a_memory),
-        ARG(product->a),
-        ARG(product->b_memory),
-        ARG(product->b),
-        ARG(product->c_memory),
-        ARG(product->c),
-        ELEMENT_ARG(product->alpha),
-        ELEMENT_ARG(product->beta),
-    }};
-}
 
 static size_t group_items(const struct device *device)
 {
@@ -52,31 +26,22 @@ bool gemm_direct_prepare(struct device *device, const struct call *call, struct 
     cl_kernel kernel = get_kernel(device, call->dtype, error);
     struct element zero = element_from(call->dtype, (struct scalar){0});
     struct product empty = {.alpha = zero, .beta = zero};
+    struct argument arguments[] = {PRODUCT_ARGS(empty), ARG(empty.count)};
 
-    return kernel && kernel_warm(device, kernel, group_items(device), arguments_of(&empty).list,
-                                 ARGUMENT_COUNT, error);
+    return kernel &&
+           kernel_warm(device, kernel, group_items(device), arguments, COUNT_OF(arguments), error);
 }
 
-bool gemm_direct_enqueue(struct launch *launch, struct error *error)
+bool gemm_direct_enqueue(struct launch *launch, const struct product *product, struct error *error)
 {
-    const struct call *call = launch->call;
-    cl_kernel kernel = get_kernel(launch->device, call->dtype, error);
-    struct product product = {
-        .a_memory = launch->memory[GEMM_A],
-        .b_memory = launch->memory[GEMM_B],
-        .c_memory = launch->memory[GEMM_C],
-        .a = matrix_from(&call->operands[GEMM_A].view, call->params.transa == TRANS_C),
-        .b = matrix_from(&call->operands[GEMM_B].view, call->params.transb == TRANS_C),
-        .c = matrix_from(&call->operands[GEMM_C].view, false),
-        .alpha = element_from(call->dtype, call->params.alpha),
-        .beta = element_from(call->dtype, call->params.beta),
-    };
+    cl_kernel kernel = get_kernel(launch->device, launch->call->dtype, error);
+    struct product own = *product;
+    struct argument arguments[] = {PRODUCT_ARGS(own), ARG(own.count)};
     size_t items = group_items(launch->device);
-    struct grid grid = grid_folded(CEIL_DIV(product.c.rows * product.c.columns, items), items);
+    struct grid grid = grid_folded(CEIL_DIV(own.count * own.c.rows * own.c.columns, items), items);
 
     /* An empty sum stays zero even if alpha is not finite. */
-    if (product.a.columns == 0)
-        product.alpha = element_from(call->dtype, (struct scalar){0});
-    return kernel &&
-           launch_kernel(launch, kernel, &grid, arguments_of(&product).list, ARGUMENT_COUNT, error);
+    if (own.a.columns == 0)
+        own.alpha = element_from(launch->call->dtype, (struct scalar){0});
+    return kernel && launch_kernel(launch, kernel, &grid, arguments, COUNT_OF(arguments), error);
 }

@@ -1,22 +1,37 @@
-/* GEMM straight from the operands: one work-item for each element of c. */
+/* GEMM straight from the operands: one work-item for each element of c. b comes transposed. */
 
-kernel void gemm_direct(global const element *a_memory, struct matrix a,
-                        global const element *b_memory, struct matrix b, global element *c_memory,
-                        struct matrix c, element alpha, element beta)
+kernel void gemm_direct(global const element *a_memory, struct matrix a_batch,
+                        global const element *b_memory, struct matrix b_batch,
+                        global element *c_memory, struct matrix c, element alpha, element beta,
+                        long count)
 {
-    long index = group_index() * get_local_size(0) + get_local_id(0);
+    long item = group_index() * get_local_size(0) + get_local_id(0);
 
-    if (index >= c.rows * c.columns)
+    if (item >= count * c.rows * c.columns)
         return;
 
     /* Neighbouring work-items write neighbouring elements. */
     bool by_rows = abs(c.column_stride) <= abs(c.row_stride);
-    long row = by_rows ? index / c.columns : index % c.rows;
-    long column = by_rows ? index % c.columns : index / c.rows;
+    long length = by_rows ? c.columns : c.rows, lines = by_rows ? c.rows : c.columns;
+    long member = item / length / lines, line = item / length % lines;
+    long row = by_rows ? line : item % length, column = by_rows ? item % length : line;
+    long index = matrix_index(c, row, column) + member * c.batch_stride;
+    struct matrix a = matrix_member(a_batch, member), b = matrix_member(b_batch, member);
     element sum = 0;
 
-    for (long k = 0; k < a.columns; k++)
-        sum =
-            element_mad(matrix_read(a_memory, a, row, k), matrix_read(b_memory, b, k, column), sum);
-    element_update(c_memory + matrix_index(c, row, column), alpha, sum, beta);
+    if (!matrix_stores(c, row, column))
+        return;
+    if (a.side == 0) {
+        for (long k = 0; k < a.columns; k++)
+            sum = element_mad(matrix_read(a_memory, a, row, k), matrix_read(b_memory, b, column, k),
+                              sum);
+    } else {
+        for (long k = 0; k < a.columns; k++)
+            sum = element_mad(matrix_read_any(a_memory, a, row, k),
+                              matrix_read(b_memory, b, column, k), sum);
+    }
+    sum = element_scale(alpha, sum);
+    if (!element_equals(beta, 0))
+        sum += element_scale(beta, matrix_tidy(c, row, column, matrix_load(c_memory, c, index)));
+    matrix_store(c_memory, c, index, matrix_tidy(c, row, column, sum));
 }

@@ -10,47 +10,26 @@
  */
 #define TENSOR_MIN_DEPTH 128
 
-static struct product product_of(const struct launch *launch)
-{
-    const struct call *call = launch->call;
-    const struct params *params = &call->params;
-
-    return (struct product){
-        .a_memory = launch->memory[GEMM_A],
-        .b_memory = launch->memory[GEMM_B],
-        .c_memory = launch->memory[GEMM_C],
-        .a = matrix_from(&call->operands[GEMM_A].view, params->transa == TRANS_C),
-        .b =
-            matrix_transposed(matrix_from(&call->operands[GEMM_B].view, params->transb == TRANS_C)),
-        .c = matrix_from(&call->operands[GEMM_C].view, false),
-        .alpha = element_from(call->dtype, params->alpha),
-        .beta = element_from(call->dtype, params->beta),
-    };
-}
-
 bool gemm_gpu_prepare(struct device *device, const struct call *call, struct error *error)
 {
     const struct tensor_path *path = tensor_path_find(device, call);
 
     if (path)
         tensor_path_prepare(path, device);
-    return portable_prepare(device, call->dtype, error);
+    return portable_prepare(device, call, error);
 }
 
-bool gemm_gpu_enqueue(struct launch *launch, struct error *error)
+bool gemm_gpu_enqueue(struct launch *launch, const struct product *product, struct error *error)
 {
     const struct tensor_path *path = tensor_path_find(launch->device, launch->call);
-    struct product product = product_of(launch);
     struct micro_kernel kernel;
     struct error rejection;
 
-    if (path && product.a.columns >= TENSOR_MIN_DEPTH &&
-        panels_fit(launch, &path->packing, &product) &&
+    if (path && product->a.columns >= TENSOR_MIN_DEPTH &&
+        panels_fit(launch, &path->packing, product) &&
         tensor_path_get(path, launch->device, &kernel, &rejection)) {
         launch->path = path->name;
-        launch->fallback_path = "ieee";
-        return panels_enqueue(launch, &kernel, &product, error);
+        return panels_enqueue(launch, &kernel, product, error);
     }
-    launch->path = "ieee";
-    return portable_enqueue(launch, &product, error);
+    return portable_enqueue(launch, product, error);
 }

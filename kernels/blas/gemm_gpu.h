@@ -1,9 +1,9 @@
-/* GEMM on every device that is not a CPU. The two halves of a launcher: see kernels/launch.h. */
+/* GEMM on every device that is not a CPU. */
 #pragma once
 
-#include "kernels/launch.h"
+#include "kernels/blas/product.h"
 
 bool gemm_gpu_prepare(struct device *device, const struct call *call, struct error *error);
 
-/* The tile's m, n and k must all be positive. */
-bool gemm_gpu_enqueue(struct launch *launch, struct error *error);
+/* For a single product, whose m, n and k are all positive. */
+bool gemm_gpu_enqueue(struct launch *launch, const struct product *product, struct error *error);

@@ -40,10 +40,10 @@ static const char stand_in_cl[] =
     "}\n"
     "CREW_KERNEL void multiply(global float *a_memory, struct matrix a, global float *b_memory,\n"
     "    struct matrix b, global float *c_memory, struct matrix c, float alpha, float beta,\n"
-    "    global char *scratch, struct panel a_panel, struct panel b_panel, ulong fell_back)\n"
+    "    global char *scratch, struct panel a_panel, struct panel b_panel)\n"
     "{\n"
-    "    struct corner corner = block_corner(c, SLIVER, SLIVER);\n"
-    "    atomic_or((global uint *)(scratch + fell_back),\n"
+    "    struct corner corner = block_corner(c, SLIVER, SLIVER, get_group_id(0));\n"
+    "    atomic_or(fallback_report(scratch),\n"
     "              ((global uint *)(scratch + a_panel.peaks))[corner.row / SLIVER] |\n"
     "              ((global uint *)(scratch + b_panel.peaks))[corner.column / SLIVER]);\n"
     "    for (uint i = get_local_id(0); i < SLIVER * SLIVER; i += CREW) {\n"
@@ -100,22 +100,14 @@ static struct micro_kernel stand_in(struct rig *rig, unsigned mask)
 
 static float get(const struct sample *sample, int64_t row, int64_t column)
 {
-    float value;
-
-    memcpy(&value, sample->bytes + sample_place(sample, row, column), sizeof value);
-    return value;
-}
-
-static void set(struct sample *sample, int64_t row, int64_t column, float value)
-{
-    memcpy(sample->bytes + sample_place(sample, row, column), &value, sizeof value);
+    return (float)creal(sample_get(sample, sample->bytes, row, column));
 }
 
 static void fill(struct rig *rig, struct sample *sample)
 {
     for (int64_t row = 0; row < sample->view.shape[0]; row++)
         for (int64_t column = 0; column < sample->view.shape[1]; column++)
-            set(sample, row, column, (float)(1 + rig_random(rig, 9)));
+            sample_set(sample, row, column, (float)(1 + rig_random(rig, 9)));
     sample_upload(rig, sample);
 }
 
@@ -156,7 +148,7 @@ static void verify(struct rig *rig, struct problem *problem)
 
             for (int64_t k = 0; k < extents[GEMM_K]; k++)
                 sum += get(&problem->a, row, k) * get(&problem->b, k, column);
-            set(&problem->c, row, column, sum);
+            sample_set(&problem->c, row, column, sum);
         }
     }
     sample_assert_held(rig, &problem->c, "c");
@@ -171,37 +163,22 @@ static struct launch launch_of(const struct problem *problem)
     };
 }
 
-static struct product product_of(const struct problem *problem)
-{
-    return (struct product){
-        .a_memory = problem->a.memory,
-        .b_memory = problem->b.memory,
-        .c_memory = problem->c.memory,
-        .a = matrix_from(&problem->a.view, false),
-        .b = matrix_transposed(matrix_from(&problem->b.view, false)),
-        .c = matrix_from(&problem->c.view, false),
-        .alpha = element_from(DTYPE_FLOAT32, (struct scalar){.re = 1}),
-        .beta = element_from(DTYPE_FLOAT32, (struct scalar){.re = 0}),
-    };
-}
-
 /* As a task of the rig's latest job, at that origin. Returns whether it fell back. */
 static bool run_panels(struct rig *rig, const struct problem *problem, int64_t row, int64_t column,
                        uint64_t scratch_bytes)
 {
     struct micro_kernel kernel = stand_in(rig, UINT32_MAX);
-    struct product product = product_of(problem);
-    struct launch launch = {
-        .device = rig->device,
-        .job = rig->job,
-        .origin = (int64_t[LIMIT_AXES]){row, column},
-        .scratch_bytes = scratch_bytes,
-    };
+    struct launch launch = launch_of(problem);
+    struct product product = product_of(&launch);
     struct error error;
     double seconds;
 
+    launch.device = rig->device;
+    launch.job = rig->job;
+    launch.origin = (int64_t[LIMIT_AXES]){row, column};
+    launch.scratch_bytes = scratch_bytes;
     assert_true(panels_fit(&launch, kernel.packing, &product));
-    if (!panels_enqueue(&launch, &kernel, &product, &error) ||
+    if (!panels_enqueue(&launch, &kernel, &product, &error) || !panels_report(&launch, &error) ||
         !launch_finish(&launch, &seconds, &error))
         fail_msg("%s", error.message);
     return launch.fell_back;
@@ -219,12 +196,14 @@ static void fits_small_devices(void **state)
 
     for (size_t i = 0; i < COUNT_OF(limits); i++) {
         struct launch launch = launch_of(&problem);
+        struct product product = product_of(&launch);
 
         launch.device = rig->device;
         info->max_work_group = MIN(limits[i][0], real.max_work_group);
         info->local_memory_bytes = MIN(limits[i][1], real.local_memory_bytes);
         if (!gemm_gpu_prepare(rig->device, &problem.call, &error) ||
-            !gemm_gpu_enqueue(&launch, &error) || !launch_finish(&launch, &seconds, &error))
+            !gemm_gpu_enqueue(&launch, &product, &error) ||
+            !launch_finish(&launch, &seconds, &error))
             fail_msg("%s", error.message);
         verify(rig, &problem);
     }
@@ -242,9 +221,11 @@ static void works_in_small_panels(void **state)
 
     stand_in(rig, UINT32_MAX);
     struct problem problem = problem_new(rig, DTYPE_FLOAT32, 4 * SLIVER + 1, 2 * SLIVER + 3, 19);
-    struct product product = product_of(&problem);
-    struct launch launch = {.device = rig->device, .scratch_bytes = 72 * KIB};
+    struct launch launch = launch_of(&problem);
+    struct product product = product_of(&launch);
 
+    launch.device = rig->device;
+    launch.scratch_bytes = 72 * KIB;
     rig->device->info.compute_units = 100;
     assert_false(panels_fit(&launch, &stand_in_packing, &product));
     rig->device->info.compute_units = 1;
@@ -255,7 +236,7 @@ static void works_in_small_panels(void **state)
     verify(rig, &problem);
 
     /* Later panels must not erase the report from the first. */
-    set(&problem.b, 0, 0, MARKER);
+    sample_set(&problem.b, 0, 0, MARKER);
     sample_upload(rig, &problem.b);
     rig->job++;
     assert_true(run_panels(rig, &problem, 0, 0, launch.scratch_bytes));
@@ -282,7 +263,7 @@ static void reuses_panels_with_their_peaks(void **state)
     stand_in(rig, UINT32_MAX);
     struct problem problem = problem_new(rig, DTYPE_FLOAT32, SLIVER + 1, SLIVER + 2, 19);
 
-    set(&problem.a, SLIVER, 3, MARKER);
+    sample_set(&problem.a, SLIVER, 3, MARKER);
     sample_upload(rig, &problem.a);
     rig->job++;
     assert_true(run_panels(rig, &problem, 0, 0, MIB));
@@ -324,7 +305,7 @@ static void assert_path(struct rig *rig, enum dtype dtype, enum precision precis
     struct problem problem = problem_new(rig, dtype, 200, 200, k);
     struct launch launch = launch_of(&problem);
 
-    set(&problem.a, 0, 0, corner);
+    sample_set(&problem.a, 0, 0, corner);
     sample_upload(rig, &problem.a);
     problem.call.params.precision = (int)precision;
     rig_launch(rig, &launch);
@@ -347,6 +328,7 @@ static void uses_tensor_cores_on_hopper(void **state)
     assert_path(rig, DTYPE_FLOAT32, PRECISION_AUTO, 128, NAN, "tf32x3", true);
     assert_path(rig, DTYPE_FLOAT32, PRECISION_AUTO, 127, 1, "ieee", false);
     assert_path(rig, DTYPE_FLOAT32, PRECISION_FAST, 128, 1, "tf32", false);
+    assert_path(rig, DTYPE_BFLOAT16, PRECISION_AUTO, 128, 1, "tf32", false);
     assert_path(rig, DTYPE_FLOAT64, PRECISION_AUTO, 128, 1, "fp64-mma", false);
     assert_path(rig, DTYPE_FLOAT64, PRECISION_IEEE, 128, 1, "ieee", false);
 }

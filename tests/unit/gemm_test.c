@@ -3,7 +3,6 @@
 
 #include "kernels/warm.h"
 
-#include <complex.h>
 #include <float.h>
 #include <math.h>
 #include <stdlib.h>
@@ -42,50 +41,15 @@ static void for_each_dtype(struct rig *rig, void (*check)(struct rig *rig, enum 
             check(rig, dtypes[i]);
 }
 
-/* Unlike re + im * I, this keeps a NaN or an Inf in its own part. */
-static long double complex complex_of(long double re, long double im)
-{
-    union {
-        long double parts[2];
-        long double complex whole;
-    } number = {{re, im}};
-
-    return number.whole;
-}
-
-static long double complex get(const struct sample *sample, const unsigned char *bytes, int64_t row,
-                               int64_t column)
-{
-    enum dtype dtype = sample->view.dtype;
-    float floats[2] = {0};
-    double doubles[2] = {0};
-
-    memcpy(dtype_is_double(dtype) ? (void *)doubles : floats,
-           bytes + sample_place(sample, row, column), dtype_size(dtype));
-    return dtype_is_double(dtype) ? complex_of(doubles[0], doubles[1])
-                                  : complex_of(floats[0], floats[1]);
-}
-
 static void set(struct sample *sample, int64_t row, int64_t column, double re, double im)
 {
-    enum dtype dtype = sample->view.dtype;
-    float floats[2] = {(float)re, (float)im};
-    double doubles[2] = {re, im};
-
-    memcpy(sample->bytes + sample_place(sample, row, column),
-           dtype_is_double(dtype) ? (void *)doubles : floats, dtype_size(dtype));
-}
-
-/* From -1 to 1, with every bit of a double in use. */
-static double random_real(struct rig *rig)
-{
-    return (erand48(rig->seed) - 0.5) * (2 - erand48(rig->seed) / 4);
+    sample_set(sample, row, column, complex_from(re, im));
 }
 
 static void fill_row(struct rig *rig, struct sample *sample, int64_t row, double scale)
 {
     for (int64_t column = 0; column < sample->view.shape[1]; column++)
-        set(sample, row, column, scale * random_real(rig), scale * random_real(rig));
+        set(sample, row, column, scale * rig_real(rig), scale * rig_real(rig));
 }
 
 static void fill(struct rig *rig, struct sample *sample, double scale)
@@ -126,8 +90,8 @@ static void vary_params(struct rig *rig, struct product *product)
 
     params->alpha = factors[1 + rig_random(rig, COUNT_OF(factors) - 1)];
     params->beta = factors[rig_random(rig, COUNT_OF(factors))];
-    params->transa = (int)rig_random(rig, TRANS_C + 1);
-    params->transb = (int)rig_random(rig, TRANS_C + 1);
+    for (int operand = GEMM_A; operand <= GEMM_B; operand++)
+        product->call.operands[operand].is_conjugated = imaginary != 0 && rig_random(rig, 2);
     if (params->beta.re != 0)
         fill(rig, &product->c, 1);
 }
@@ -191,7 +155,7 @@ struct term {
 };
 
 /* Row after row of a, or column after column of b. */
-static struct term *terms_of(const struct sample *sample, bool by_columns, int trans)
+static struct term *terms_of(const struct sample *sample, bool by_columns, bool conjugates)
 {
     int64_t lines = sample->view.shape[by_columns], depth = sample->view.shape[!by_columns];
     struct term *terms = calloc((size_t)(lines * depth) + 1, sizeof *terms);
@@ -200,10 +164,10 @@ static struct term *terms_of(const struct sample *sample, bool by_columns, int t
     for (int64_t line = 0; line < lines; line++) {
         for (int64_t k = 0; k < depth; k++) {
             double complex z =
-                get(sample, sample->bytes, by_columns ? k : line, by_columns ? line : k);
+                sample_get(sample, sample->bytes, by_columns ? k : line, by_columns ? line : k);
 
             terms[line * depth + k] =
-                (struct term){creal(z), trans == TRANS_C ? -cimag(z) : cimag(z), cabs(z)};
+                (struct term){creal(z), conjugates ? -cimag(z) : cimag(z), cabs(z)};
         }
     }
     return terms;
@@ -230,10 +194,10 @@ static struct expectation expect(const struct call *call, const struct term *a,
             im += (long double)a[k].re * b[k].im + (long double)a[k].im * b[k].re;
         }
     }
-    value = is_complex ? complex_of(alpha.re, alpha.im) * complex_of(re, im) : alpha.re * re;
+    value = is_complex ? complex_from(alpha.re, alpha.im) * (re + im * I) : alpha.re * re;
     size *= hypot(alpha.re, alpha.im);
     if (beta.re != 0) {
-        value += complex_of(beta.re, beta.im) * c;
+        value += complex_from(beta.re, beta.im) * c;
         size += hypot(beta.re, beta.im) * cabsl(c);
     }
     return (struct expectation){creall(value), cimagl(value), size};
@@ -263,16 +227,16 @@ static void verify_within(struct rig *rig, struct product *product, int64_t roun
 {
     const struct call *call = &product->call;
     struct sample *c = &product->c;
-    struct term *a = terms_of(&product->a, false, call->params.transa);
-    struct term *b = terms_of(&product->b, true, call->params.transb);
+    struct term *a = terms_of(&product->a, false, call->operands[GEMM_A].is_conjugated);
+    struct term *b = terms_of(&product->b, true, call->operands[GEMM_B].is_conjugated);
     unsigned char *result = sample_download(rig, c);
     int64_t depth = call->extents[GEMM_K];
 
     for (int64_t i = 0; i < c->view.shape[0]; i++) {
         for (int64_t j = 0; j < c->view.shape[1]; j++) {
             struct expectation expected =
-                expect(call, a + i * depth, b + j * depth, get(c, c->bytes, i, j));
-            long double complex got = get(c, result, i, j);
+                expect(call, a + i * depth, b + j * depth, sample_get(c, c->bytes, i, j));
+            long double complex got = sample_get(c, result, i, j);
             size_t place = sample_place(c, i, j);
 
             if (!is_close(call, got, expected, roundings))
@@ -401,7 +365,7 @@ static void check_single_products(struct rig *rig, enum dtype dtype)
 
     fill(rig, &product.a, 0);
     for (int64_t row = 0; row < size.m; row++)
-        set(&product.a, row, rig_random(rig, size.k), random_real(rig), random_real(rig));
+        set(&product.a, row, rig_random(rig, size.k), rig_real(rig), rig_real(rig));
     run(rig, &product, 0);
 
     /* Each input may lose 2 bits, and so 4 units; the product and its sum round too. */

@@ -2,6 +2,7 @@
 
 #include "kernels/warm.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -95,6 +96,11 @@ int64_t rig_random(struct rig *rig, int64_t limit)
     return (int64_t)(erand48(rig->seed) * (double)limit);
 }
 
+double rig_real(struct rig *rig)
+{
+    return (erand48(rig->seed) - 0.5) * (2 - erand48(rig->seed) / 4);
+}
+
 void rig_launch(struct rig *rig, struct launch *launch)
 {
     static const int64_t whole_job[LIMIT_AXES] = {0};
@@ -171,6 +177,84 @@ size_t sample_place(const struct sample *sample, int64_t row, int64_t column)
     int64_t index = view->offset + row * view->strides[0] + column * view->strides[1];
 
     return (size_t)index * dtype_size(view->dtype) - sample->start;
+}
+
+double complex complex_from(double re, double im)
+{
+    union {
+        double parts[2];
+        double complex whole;
+    } number = {{re, im}};
+
+    return number.whole;
+}
+
+/* A 16-bit type has a sign, a biased exponent and a fraction. */
+#define NARROW_SIGN 0x8000
+
+struct narrow {
+    int fraction_bits, bias;
+};
+
+static struct narrow narrow_of(enum dtype dtype)
+{
+    return dtype == DTYPE_FLOAT16 ? (struct narrow){10, 15} : (struct narrow){7, 127};
+}
+
+static double narrow_decode(struct narrow type, uint16_t bits)
+{
+    int one = 1 << type.fraction_bits, exponent = bits % NARROW_SIGN / one;
+    double size =
+        ldexp(bits % one + (exponent ? one : 0), MAX(exponent, 1) - type.bias - type.fraction_bits);
+
+    if (exponent > 2 * type.bias)
+        size = bits % one ? NAN : INFINITY;
+    return bits & NARROW_SIGN ? -size : size;
+}
+
+static uint16_t narrow_encode(struct narrow type, double value)
+{
+    int one = 1 << type.fraction_bits, infinity = (2 * type.bias + 1) * one;
+    int sign = signbit(value) ? NARROW_SIGN : 0;
+
+    if (!isfinite(value))
+        return (uint16_t)(sign + infinity + (isnan(value) ? one / 2 : 0));
+
+    int power = MAX(ilogb(value), 1 - type.bias);
+    int units = (int)nearbyint(ldexp(fabs(value), type.fraction_bits - power));
+    return (uint16_t)(sign + MIN((power + type.bias - 1) * one + units, infinity));
+}
+
+union stored {
+    uint16_t narrow;
+    float floats[2];
+    double doubles[2];
+};
+
+double complex sample_get(const struct sample *sample, const unsigned char *bytes, int64_t row,
+                          int64_t column)
+{
+    enum dtype dtype = sample->view.dtype;
+    union stored stored = {.doubles = {0}};
+
+    memcpy(&stored, bytes + sample_place(sample, row, column), dtype_size(dtype));
+    if (dtype_is_half(dtype))
+        return narrow_decode(narrow_of(dtype), stored.narrow);
+    if (dtype_is_double(dtype))
+        return complex_from(stored.doubles[0], stored.doubles[1]);
+    return complex_from(stored.floats[0], stored.floats[1]);
+}
+
+void sample_set(struct sample *sample, int64_t row, int64_t column, double complex value)
+{
+    enum dtype dtype = sample->view.dtype;
+    union stored stored = {.doubles = {creal(value), cimag(value)}};
+
+    if (dtype_is_half(dtype))
+        stored.narrow = narrow_encode(narrow_of(dtype), creal(value));
+    else if (!dtype_is_double(dtype))
+        stored = (union stored){.floats = {(float)creal(value), (float)cimag(value)}};
+    memcpy(sample->bytes + sample_place(sample, row, column), &stored, dtype_size(dtype));
 }
 
 void sample_upload(const struct rig *rig, struct sample *sample)

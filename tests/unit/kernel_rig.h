@@ -3,6 +3,7 @@
 
 #include "kernels/launch.h"
 
+#include <complex.h>
 #include <setjmp.h>
 #include <stdarg.h>
 
@@ -25,6 +26,9 @@ int rig_run(const struct CMUnitTest *tests, size_t count);
 
 /* From 0 to limit - 1. */
 int64_t rig_random(struct rig *rig, int64_t limit);
+
+/* From -1 to 1, with every bit of a double in use. */
+double rig_real(struct rig *rig);
 
 /* Runs the launch, given its call and memory, and fills in what is missing. */
 void rig_launch(struct rig *rig, struct launch *launch);
@@ -58,6 +62,16 @@ bool sample_move_far(const struct rig *rig, struct sample *sample);
 
 /* Where an element is among the sample's bytes. */
 size_t sample_place(const struct sample *sample, int64_t row, int64_t column);
+
+/* Unlike re + im * I, this keeps a NaN or an Inf in its own part. */
+double complex complex_from(double re, double im);
+
+/* An element of any floating type, in `bytes`: the sample's own, or a download. */
+double complex sample_get(const struct sample *sample, const unsigned char *bytes, int64_t row,
+                          int64_t column);
+
+/* Rounds to the nearest even value. A real type ignores the imaginary part. */
+void sample_set(struct sample *sample, int64_t row, int64_t column, double complex value);
 
 void sample_upload(const struct rig *rig, struct sample *sample);
 

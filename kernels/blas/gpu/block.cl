@@ -15,17 +15,28 @@ struct corner {
     long row, column;
 };
 
-/* Where this work-group's block lies, when c is cut into blocks of that size. */
-struct corner block_corner(struct matrix c, int rows, int columns)
+uint block_count(struct matrix c, int rows, int columns)
+{
+    return (uint)((c.rows + rows - 1) / rows) * (uint)((c.columns + columns - 1) / columns);
+}
+
+/* Where the block with that number lies, when c is cut into blocks of that size. */
+struct corner block_corner(struct matrix c, int rows, int columns, uint block)
 {
     uint down = (c.rows + rows - 1) / rows;
     uint across = (c.columns + columns - 1) / columns;
-    uint band = get_group_id(0) / across / BAND * BAND;
+    uint band = block / across / BAND * BAND;
     uint height = min(down - band, (uint)BAND);
-    uint place = get_group_id(0) - band * across;
+    uint place = block - band * across;
     struct corner corner = {(long)(band + place % height) * rows, (long)(place / height) * columns};
 
     return corner;
+}
+
+/* Whether the block lies wholly outside c's triangle. */
+bool block_is_unwanted(struct matrix c, struct corner corner, int rows, int columns)
+{
+    return matrix_placing(c, corner.row, corner.column, rows, columns) == UNSTORED;
 }
 
 #define STRIP_MAX 8
@@ -41,37 +52,46 @@ INLINE int strip_column(struct strip strip, int i)
     return i / strip.run * strip.gap + i % strip.run;
 }
 
-/* `width` is the number of c's columns from `first` on. Real elements go in pairs if they can. */
-INLINE void strip_write(global element *first, long stride, int width, struct strip strip,
-                        const element *values)
+INLINE bool strip_has(struct strip strip, struct span span, int i)
+{
+    return i < strip.count && strip_column(strip, i) >= span.begin &&
+           strip_column(strip, i) < span.end;
+}
+
+/* `first` is the strip's index in the memory. Real elements go in pairs if they can. */
+INLINE void strip_write(global element *memory, struct matrix c, long first, struct strip strip,
+                        struct span span, const element *values)
 {
 #if !COMPLEX
     typedef JOIN(REAL, 2) pair;
+    global element *start = memory + first;
 
-    if (stride == 1 && strip_column(strip, strip.count - 1) < width &&
-        (size_t)first % sizeof(pair) == 0) {
+    if (c.column_stride == 1 && !matrix_is_narrow(c) && span.begin == 0 &&
+        strip_has(strip, span, strip.count - 1) && (size_t)start % sizeof(pair) == 0) {
 #pragma unroll
         for (int i = 0; i < STRIP_MAX; i += 2)
             if (i < strip.count)
-                *(global pair *)(first + strip_column(strip, i)) = (pair)(values[i], values[i + 1]);
+                *(global pair *)(start + strip_column(strip, i)) = (pair)(values[i], values[i + 1]);
         return;
     }
 #endif
 #pragma unroll
     for (int i = 0; i < STRIP_MAX; i++)
-        if (i < strip.count && strip_column(strip, i) < width)
-            first[strip_column(strip, i) * stride] = values[i];
+        if (strip_has(strip, span, i))
+            matrix_store(
+                memory, c, first + strip_column(strip, i) * c.column_stride,
+                matrix_tidy(c, strip.row, strip.column + strip_column(strip, i), values[i]));
 }
 
 /*
- * c = alpha * sums + beta * c, on the part of the strip that lies inside c. All reads come before
- * the first write, so that they wait for memory together.
+ * c = alpha * sums + beta * c, on the part of the strip that c stores. All reads come before the
+ * first write, so that they wait for memory together.
  */
 INLINE void strip_update(global element *memory, struct matrix c, struct strip strip,
                          const element *sums, element alpha, element beta)
 {
-    global element *first = memory + matrix_index(c, strip.row, strip.column);
-    int width = strip.row < c.rows ? min(c.columns - strip.column, (long)INT_MAX) : 0;
+    long first = matrix_index(c, strip.row, strip.column);
+    struct span span = matrix_span(c, strip.row, strip.column);
     element results[STRIP_MAX];
 
 #pragma unroll
@@ -81,11 +101,13 @@ INLINE void strip_update(global element *memory, struct matrix c, struct strip s
 #pragma unroll
         for (int i = 0; i < STRIP_MAX; i++) {
             int column = strip_column(strip, i);
-            bool is_inside = i < strip.count && column < width;
+            element old = strip_has(strip, span, i)
+                              ? matrix_load(memory, c, first + column * c.column_stride)
+                              : (element)0;
 
             results[i] +=
-                element_scale(beta, is_inside ? first[column * c.column_stride] : (element)0);
+                element_scale(beta, matrix_tidy(c, strip.row, strip.column + column, old));
         }
     }
-    strip_write(first, c.column_stride, width, strip, results);
+    strip_write(memory, c, first, strip, span, results);
 }

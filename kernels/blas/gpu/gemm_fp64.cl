@@ -73,15 +73,21 @@ INLINE void stage_multiply(local const double2 *a, local const double2 *b,
 CREW_KERNEL void multiply(global const double *a_memory, struct matrix a,
                           global const double *b_memory, struct matrix b, global double *c_memory,
                           struct matrix c, double alpha, double beta, global char *scratch,
-                          struct panel a_panel, struct panel b_panel, ulong fell_back)
+                          struct panel a_panel, struct panel b_panel)
 {
     local struct ring ring;
     uint lane = get_local_id(0) % WARP, warp = get_local_id(0) / WARP;
     uint a_first = warp % 2 * A_FRAGMENTS, b_first = warp / 2 * B_FRAGMENTS;
-    struct corner corner = block_corner(c, SLIVER, SLIVER);
+    struct corner corner = block_corner(c, SLIVER, SLIVER, get_group_id(0));
+
+    if (block_is_unwanted(c, corner, SLIVER, SLIVER))
+        return;
+
     struct stream stream = ring_open(&ring, scratch, a_panel, b_panel, corner, pieces_in_sliver(a));
     double sums[2 * A_FRAGMENTS][2 * B_FRAGMENTS] = {{0}};
 
+    if (beta != 0)
+        block_prefetch(c_memory, c, corner);
     for (uint step = 0; step < stream.steps; step++) {
         local const char *stage = ring_acquire(&ring, stream, step);
         local const double2 *a_piece = (local const double2 *)stage;

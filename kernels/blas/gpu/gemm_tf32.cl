@@ -201,27 +201,31 @@ INLINE void block_update(global float *memory, struct matrix c, struct corner co
     }
 }
 
-/* Sets the word at byte `fell_back` of the scratch memory if it uses plain multiply-adds. */
 CREW_KERNEL void multiply(global const float *a_memory, struct matrix a,
                           global const float *b_memory, struct matrix b, global float *c_memory,
                           struct matrix c, float alpha, float beta, global char *scratch,
-                          struct panel a_panel, struct panel b_panel, ulong fell_back)
+                          struct panel a_panel, struct panel b_panel)
 {
     local struct ring ring;
-    struct corner corner = block_corner(c, SLIVER, SLIVER);
+    struct corner corner = block_corner(c, SLIVER, SLIVER, get_group_id(0));
     float largest_product =
         peak_read(scratch, a_panel, corner.row) * peak_read(scratch, b_panel, corner.column);
 
+    if (block_is_unwanted(c, corner, SLIVER, SLIVER))
+        return;
     if (!isless(largest_product * a.columns, LARGEST_SUM)) {
         if (get_local_id(0) == 0)
-            atomic_or((global uint *)(scratch + fell_back), 1);
-        plain_multiply((local run *)ring.stages, a_memory, a, b_memory, b, c_memory, c, alpha,
-                       beta);
+            atomic_or(fallback_report(scratch), 1);
+        plain_multiply((local run *)ring.stages, a_memory, a, b_memory, b, c_memory, c, corner,
+                       alpha, beta);
         return;
     }
 
     struct stream stream = ring_open(&ring, scratch, a_panel, b_panel, corner, pieces_in_sliver(a));
     float sums[SUMS] = {0}, stage_sums[SUMS] = {0};
+
+    if (beta != 0)
+        block_prefetch(c_memory, c, corner);
 
     /* Tensor cores truncate as they add, so only a stage's short sums are left to them. */
     for (uint step = 0; step < stream.steps; step++) {

@@ -1,7 +1,7 @@
 /*
- * The scratch memory holds, in this order: a peak for each sliver of the a tile, the word that
- * reports a fallback, the same peaks for b, and the two panels. So whichever tiles are packed anew,
- * the words to clear are contiguous.
+ * The scratch memory holds, in this order: the word that reports a fallback, a peak for each sliver
+ * of the a tile, the same for b, and the two panels. So whichever tiles are packed anew, the peaks
+ * to clear are contiguous.
  */
 #include "kernels/blas/gpu/panels.h"
 
@@ -26,27 +26,26 @@ struct factor {
 };
 
 struct plan {
-    struct factor factors[SIDE_COUNT];
+    struct factor factors[HAND_COUNT];
     int64_t steps; /* pieces in a sliver */
-    cl_ulong fell_back;
     uint64_t bytes;
     cl_mem scratch;
 };
 
-/* The scratch memory's note has one for each side: the tile that was left packed there. */
+/* The scratch memory's note has one for each hand: the tile that was left packed there. */
 struct record {
     int64_t first_row, rows;
     int64_t first_k, depth;
     struct panel panel;
 };
-_Static_assert(SIDE_COUNT * sizeof(struct record) <= SCRATCH_NOTE_BYTES, "the note must fit");
+_Static_assert(HAND_COUNT * sizeof(struct record) <= SCRATCH_NOTE_BYTES, "the note must fit");
 
 void packing_append(const struct packing *packing, struct recipe *recipe)
 {
     text_append(recipe->options, sizeof recipe->options,
                 " -DSLIVER=%d -DCREW=%d -DPIECE_DEPTH=%d -DA_PIECE_BYTES=%d -DB_PIECE_BYTES=%d",
-                SLIVER, CREW, packing->piece_depth, packing->piece_bytes[SIDE_A],
-                packing->piece_bytes[SIDE_B]);
+                SLIVER, CREW, packing->piece_depth, packing->piece_bytes[HAND_A],
+                packing->piece_bytes[HAND_B]);
 }
 
 static int64_t panel_bytes(const struct factor *factor)
@@ -61,11 +60,10 @@ static bool is_whole(const struct factor *factor)
 
 static void lay_out(struct plan *plan)
 {
-    struct factor *a = &plan->factors[SIDE_A], *b = &plan->factors[SIDE_B];
+    struct factor *a = &plan->factors[HAND_A], *b = &plan->factors[HAND_B];
 
-    a->panel.peaks = 0;
-    plan->fell_back = a->slivers * WORD_BYTES;
-    b->panel.peaks = plan->fell_back + WORD_BYTES;
+    a->panel.peaks = WORD_BYTES;
+    b->panel.peaks = a->panel.peaks + a->slivers * WORD_BYTES;
     a->panel.pieces = ROUND_UP(b->panel.peaks + b->slivers * WORD_BYTES, PANEL_ALIGNMENT);
     b->panel.pieces = a->panel.pieces + panel_bytes(a);
     plan->bytes = b->panel.pieces + panel_bytes(b);
@@ -76,18 +74,18 @@ static bool make_plan(struct plan *plan, const struct launch *launch, const stru
                       const struct product *product)
 {
     const struct device_info *info = &launch->device->info;
-    struct factor *a = &plan->factors[SIDE_A], *b = &plan->factors[SIDE_B];
+    struct factor *a = &plan->factors[HAND_A], *b = &plan->factors[HAND_B];
 
     *plan = (struct plan){
         .factors = {{.memory = product->a_memory, .matrix = product->a},
                     {.memory = product->b_memory, .matrix = product->b}},
         .steps = CEIL_DIV(product->a.columns, packing->piece_depth),
     };
-    for (int side = 0; side < SIDE_COUNT; side++) {
-        struct factor *factor = &plan->factors[side];
+    for (int hand = 0; hand < HAND_COUNT; hand++) {
+        struct factor *factor = &plan->factors[hand];
 
         factor->slivers = factor->panel_slivers = CEIL_DIV(factor->matrix.rows, SLIVER);
-        factor->sliver_bytes = plan->steps * packing->piece_bytes[side];
+        factor->sliver_bytes = plan->steps * packing->piece_bytes[hand];
     }
     for (lay_out(plan); plan->bytes > MIN(launch->scratch_bytes, info->max_allocation);
          lay_out(plan)) {
@@ -109,14 +107,14 @@ bool panels_fit(const struct launch *launch, const struct packing *packing,
 }
 
 /* All zeros, like a blank note, unless the panel holds the whole tile. */
-static struct record record_of(const struct launch *launch, const struct plan *plan, enum side side)
+static struct record record_of(const struct launch *launch, const struct plan *plan, enum hand hand)
 {
-    const struct factor *factor = &plan->factors[side];
+    const struct factor *factor = &plan->factors[hand];
 
     if (!is_whole(factor))
         return (struct record){0};
     return (struct record){
-        .first_row = launch->origin[side == SIDE_A ? GEMM_M : GEMM_N],
+        .first_row = launch->origin[hand == HAND_A ? GEMM_M : GEMM_N],
         .rows = factor->matrix.rows,
         .first_k = launch->origin[GEMM_K],
         .depth = factor->matrix.columns,
@@ -132,17 +130,19 @@ static bool enqueue_groups(struct launch *launch, cl_kernel kernel, int64_t grou
     return launch_kernel(launch, kernel, &grid, arguments, count, error);
 }
 
-/* Clears the report of a fallback, and the peaks of each tile that is yet to be packed. */
+/* Clears the peaks of each tile that is yet to be packed, and once in a launch the report. */
 static bool enqueue_clear(struct launch *launch, cl_kernel clear, const struct plan *plan,
                           struct error *error)
 {
-    const struct factor *a = &plan->factors[SIDE_A], *b = &plan->factors[SIDE_B];
-    cl_ulong first = a->is_packed ? plan->fell_back : a->panel.peaks;
-    cl_ulong count = (a->is_packed ? 0 : a->slivers) + 1 + (b->is_packed ? 0 : b->slivers);
-    struct argument arguments[] = {ARG(plan->scratch), ARG(first), ARG(count)};
+    const struct factor *a = &plan->factors[HAND_A], *b = &plan->factors[HAND_B];
+    cl_ulong first = a->is_packed ? b->panel.peaks : a->panel.peaks;
+    cl_ulong count = (a->is_packed ? 0 : a->slivers) + (b->is_packed ? 0 : b->slivers);
+    cl_int clears_report = !launch->fallback_path;
+    struct argument arguments[] = {ARG(plan->scratch), ARG(first), ARG(count), ARG(clears_report)};
 
-    return enqueue_groups(launch, clear, CEIL_DIV((int64_t)count, CREW), arguments,
-                          COUNT_OF(arguments), error);
+    launch->fallback_path = "ieee";
+    return enqueue_groups(launch, clear, (int64_t)count / CREW + 1, arguments, COUNT_OF(arguments),
+                          error);
 }
 
 /* The part of the factor that fills its panel, from that sliver on. */
@@ -157,9 +157,9 @@ static struct factor factor_part(struct factor factor, int64_t sliver)
 }
 
 static bool enqueue_pack(struct launch *launch, const struct micro_kernel *kernel,
-                         struct plan *plan, enum side side, int64_t sliver, struct error *error)
+                         struct plan *plan, enum hand hand, int64_t sliver, struct error *error)
 {
-    struct factor *factor = &plan->factors[side];
+    struct factor *factor = &plan->factors[hand];
     struct factor part = factor_part(*factor, sliver);
     struct argument arguments[] = {ARG(part.memory), ARG(part.matrix), ARG(plan->scratch),
                                    ARG(part.panel)};
@@ -167,7 +167,7 @@ static bool enqueue_pack(struct launch *launch, const struct micro_kernel *kerne
     if (factor->is_packed)
         return true;
     factor->is_packed = is_whole(factor);
-    return enqueue_groups(launch, kernel->pack[side], part.slivers * plan->steps, arguments,
+    return enqueue_groups(launch, kernel->pack[hand], part.slivers * plan->steps, arguments,
                           COUNT_OF(arguments), error);
 }
 
@@ -175,10 +175,10 @@ static bool enqueue_multiply(struct launch *launch, cl_kernel multiply, const st
                              struct product product, int64_t a_sliver, int64_t b_sliver,
                              struct error *error)
 {
-    struct factor a = factor_part(plan->factors[SIDE_A], a_sliver);
-    struct factor b = factor_part(plan->factors[SIDE_B], b_sliver);
+    struct factor a = factor_part(plan->factors[HAND_A], a_sliver);
+    struct factor b = factor_part(plan->factors[HAND_B], b_sliver);
     struct argument arguments[] = {PRODUCT_ARGS(product), ARG(plan->scratch), ARG(a.panel),
-                                   ARG(b.panel), ARG(plan->fell_back)};
+                                   ARG(b.panel)};
 
     product.a = a.matrix;
     product.b = b.matrix;
@@ -191,13 +191,13 @@ static bool enqueue_multiply(struct launch *launch, cl_kernel multiply, const st
 static bool enqueue_panels(struct launch *launch, const struct micro_kernel *kernel,
                            struct plan *plan, const struct product *product, struct error *error)
 {
-    const struct factor *a = &plan->factors[SIDE_A], *b = &plan->factors[SIDE_B];
+    const struct factor *a = &plan->factors[HAND_A], *b = &plan->factors[HAND_B];
 
     for (int64_t j = 0; j < b->slivers; j += b->panel_slivers) {
-        if (!enqueue_pack(launch, kernel, plan, SIDE_B, j, error))
+        if (!enqueue_pack(launch, kernel, plan, HAND_B, j, error))
             return false;
         for (int64_t i = 0; i < a->slivers; i += a->panel_slivers)
-            if (!enqueue_pack(launch, kernel, plan, SIDE_A, i, error) ||
+            if (!enqueue_pack(launch, kernel, plan, HAND_A, i, error) ||
                 !enqueue_multiply(launch, kernel->multiply, plan, *product, i, j, error))
                 return false;
     }
@@ -207,8 +207,7 @@ static bool enqueue_panels(struct launch *launch, const struct micro_kernel *ker
 bool panels_enqueue(struct launch *launch, const struct micro_kernel *kernel,
                     const struct product *product, struct error *error)
 {
-    struct record before[SIDE_COUNT], after[SIDE_COUNT];
-    bool has_peaks = kernel->packing->has_peaks;
+    struct record before[HAND_COUNT], after[HAND_COUNT];
     struct plan plan;
 
     make_plan(&plan, launch, kernel->packing, product);
@@ -218,18 +217,23 @@ bool panels_enqueue(struct launch *launch, const struct micro_kernel *kernel,
     plan.scratch = scratch->memory;
 
     memcpy(before, scratch->note, sizeof before);
-    for (int side = 0; side < SIDE_COUNT; side++) {
-        after[side] = record_of(launch, &plan, side);
-        plan.factors[side].is_packed =
-            after[side].rows > 0 && memcmp(&before[side], &after[side], sizeof *after) == 0;
+    for (int hand = 0; hand < HAND_COUNT; hand++) {
+        after[hand] = product->is_tile ? record_of(launch, &plan, hand) : (struct record){0};
+        plan.factors[hand].is_packed =
+            after[hand].rows > 0 && memcmp(&before[hand], &after[hand], sizeof *after) == 0;
     }
-    memset(scratch->note, 0, sizeof before); /* nothing is known if this fails halfway */
-    if (has_peaks && !enqueue_clear(launch, kernel->clear, &plan, error))
+    scratch_forget(scratch); /* nothing is known if this fails halfway */
+    if (kernel->packing->has_peaks && !enqueue_clear(launch, kernel->clear, &plan, error))
         return false;
     if (!enqueue_panels(launch, kernel, &plan, product, error))
         return false;
     memcpy(scratch->note, after, sizeof after);
+    return true;
+}
 
-    return !has_peaks || launch_read(launch, plan.scratch, plan.fell_back, sizeof launch->fell_back,
-                                     &launch->fell_back, error);
+bool panels_report(struct launch *launch, struct error *error)
+{
+    return !launch->fallback_path ||
+           launch_read(launch, launch->device->scratch.memory, 0, sizeof launch->fell_back,
+                       &launch->fell_back, error);
 }

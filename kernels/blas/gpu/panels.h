@@ -7,23 +7,24 @@
  */
 #pragma once
 
-#include "kernels/blas/gpu/product.h"
+#include "kernels/blas/product.h"
 
 #define SLIVER 128 /* rows; also the side of a work-group's block of c */
 #define CREW 256   /* work-items in every work-group */
 
-enum side { SIDE_A, SIDE_B, SIDE_COUNT };
+/* The two factors of a product. */
+enum hand { HAND_A, HAND_B, HAND_COUNT };
 
 /* How a micro-kernel wants its operands. */
 struct packing {
     int piece_depth;
-    int piece_bytes[SIDE_COUNT];
+    int piece_bytes[HAND_COUNT];
     bool has_peaks; /* it leaves some values to plain multiply-adds, and reports that */
 };
 
 struct micro_kernel {
     const struct packing *packing;
-    cl_kernel clear, pack[SIDE_COUNT], multiply;
+    cl_kernel clear, pack[HAND_COUNT], multiply;
 };
 
 /* Adds the build options of sliver.cl. */
@@ -33,6 +34,9 @@ void packing_append(const struct packing *packing, struct recipe *recipe);
 bool panels_fit(const struct launch *launch, const struct packing *packing,
                 const struct product *product);
 
-/* The panels must fit. Sets launch->fell_back, in time, if the packing has peaks. */
+/* The panels must fit. If the packing has peaks, this names launch->fallback_path. */
 bool panels_enqueue(struct launch *launch, const struct micro_kernel *kernel,
                     const struct product *product, struct error *error);
+
+/* After the launch's last product: sets launch->fell_back, in time, if any of them fell back. */
+bool panels_report(struct launch *launch, struct error *error);

@@ -6,7 +6,8 @@
  * no scratch memory. While one step is multiplied, the next is already on its way into registers.
  *
  * Build options: a work-group is GROUP_ROWS by GROUP_COLUMNS work-items, each of which sums
- * ITEM_ROWS by ITEM_COLUMNS elements. These and DEPTH are powers of two.
+ * ITEM_ROWS by ITEM_COLUMNS elements. These and DEPTH are powers of two. With MIRRORS, a may be
+ * symmetric or Hermitian.
  */
 #define GROUP (GROUP_ROWS * GROUP_COLUMNS)
 #define BLOCK_ROWS (GROUP_ROWS * ITEM_ROWS)
@@ -34,6 +35,7 @@ typedef float4 run;
 /* A work-item's way through an operand whose columns are k. */
 struct cursor {
     long index;
+    long row;
     long depth_left;
     int rows_left;
     int place; /* in a step */
@@ -48,6 +50,7 @@ struct cursor cursor_open(struct matrix matrix, long first_row, int first_place)
     int k = along_k ? item % DEPTH : item / FETCH_GAP;
     struct cursor cursor = {
         matrix_index(matrix, first_row + row, k),
+        first_row + row,
         matrix.columns - k,
         min(matrix.rows - first_row - row, (long)INT_MAX),
         k * LINE + first_place + row,
@@ -58,15 +61,24 @@ struct cursor cursor_open(struct matrix matrix, long first_row, int first_place)
 
 /* Reads the work-item's share of the next step. Beyond the matrix, that is zeros. */
 INLINE void cursor_fetch(struct cursor *cursor, global const element *memory, struct matrix matrix,
-                         element *values, int count)
+                         element *values, int count, bool may_mirror)
 {
     int rows = cursor->depth_left > 0 ? cursor->rows_left : 0;
-    global const element *next = memory + cursor->index;
+    long next = cursor->index;
 
+    if (may_mirror && matrix.side != 0) {
+        matrix.conjugate = false; /* that is left to step_write */
 #pragma unroll
-    for (int i = 0; i < FETCHES; i++) {
-        values[i] = i < count && i * FETCH_GAP < rows ? *next : (element)0;
-        next += FETCH_GAP * matrix.row_stride;
+        for (int i = 0; i < FETCHES; i++)
+            values[i] = i < count && i * FETCH_GAP < rows
+                            ? matrix_read_any(memory, matrix, cursor->row + i * FETCH_GAP,
+                                              matrix.columns - cursor->depth_left)
+                            : (element)0;
+    } else {
+#pragma unroll
+        for (int i = 0; i < FETCHES; i++, next += FETCH_GAP * matrix.row_stride)
+            values[i] =
+                i < count && i * FETCH_GAP < rows ? matrix_load(memory, matrix, next) : (element)0;
     }
     cursor->index += DEPTH * matrix.column_stride;
     cursor->depth_left -= DEPTH;
@@ -121,9 +133,9 @@ INLINE void step_multiply(local const run *step, element sums[ITEM_ROWS][ITEM_CO
 /* For the whole work-group. b comes transposed, and `steps` holds PLAIN_LOCAL_RUNS. */
 INLINE void plain_multiply(local run *steps, global const element *a_memory, struct matrix a,
                            global const element *b_memory, struct matrix b,
-                           global element *c_memory, struct matrix c, element alpha, element beta)
+                           global element *c_memory, struct matrix c, struct corner corner,
+                           element alpha, element beta)
 {
-    struct corner corner = block_corner(c, BLOCK_ROWS, BLOCK_COLUMNS);
     struct cursor a_cursor = cursor_open(a, corner.row, 0);
     struct cursor b_cursor = cursor_open(b, corner.column, BLOCK_ROWS);
     long first_row = corner.row + get_local_id(0) / GROUP_COLUMNS * RUN;
@@ -133,16 +145,16 @@ INLINE void plain_multiply(local run *steps, global const element *a_memory, str
     element sums[ITEM_ROWS][ITEM_COLUMNS] = {{(element)0}};
     int half_in_use = 0;
 
-    cursor_fetch(&a_cursor, a_memory, a, a_values, A_FETCHES);
-    cursor_fetch(&b_cursor, b_memory, b, b_values, B_FETCHES);
+    cursor_fetch(&a_cursor, a_memory, a, a_values, A_FETCHES, MIRRORS);
+    cursor_fetch(&b_cursor, b_memory, b, b_values, B_FETCHES, false);
     for (long left = a.columns; left > 0; left -= DEPTH) {
         local run *step = steps + half_in_use * (STEP / RUN);
 
         step_write((local element *)step, a_cursor, a, a_values, A_FETCHES);
         step_write((local element *)step, b_cursor, b, b_values, B_FETCHES);
         barrier(CLK_LOCAL_MEM_FENCE);
-        cursor_fetch(&a_cursor, a_memory, a, a_values, A_FETCHES);
-        cursor_fetch(&b_cursor, b_memory, b, b_values, B_FETCHES);
+        cursor_fetch(&a_cursor, a_memory, a, a_values, A_FETCHES, MIRRORS);
+        cursor_fetch(&b_cursor, b_memory, b, b_values, B_FETCHES, false);
         if (has_sums)
             step_multiply(step, sums);
         half_in_use ^= 1; /* by turns, so that one barrier a step is enough */

@@ -2,6 +2,10 @@
 
 #define RUN_BYTES 16
 
+/* A batch's blocks are no larger than the power of two, between these, that covers a matrix. */
+#define SMALLEST_SIDE 32
+#define LARGEST_SIDE 128
+
 extern const char block_cl[], plain_cl[], gemm_portable_cl[];
 
 /* In order of preference. The last needs one work-item and under 1 KiB of local memory. */
@@ -19,6 +23,13 @@ static const struct choice {
     {.element_bytes = 16, .shape = {4, 4, 4, 4, 4}},
     {.element_bytes = 16, .shape = {2, 2, 4, 4, 2}},
     {.element_bytes = 16, .shape = {1, 1, 4, 4, 1}},
+};
+
+/* What a kernel is wanted for. */
+struct need {
+    enum dtype dtype;
+    bool mirrors;
+    int side; /* the most rows that a block should have */
 };
 
 struct fitted {
@@ -41,87 +52,91 @@ static int block_columns(const struct plain_shape *shape)
     return shape->group_columns * shape->item_columns;
 }
 
-void plain_shape_append(const struct plain_shape *shape, struct recipe *recipe)
+void plain_shape_append(const struct plain_shape *shape, bool mirrors, struct recipe *recipe)
 {
     text_append(recipe->options, sizeof recipe->options,
-                " -DGROUP_ROWS=%d -DGROUP_COLUMNS=%d -DITEM_ROWS=%d -DITEM_COLUMNS=%d -DDEPTH=%d",
+                " -DGROUP_ROWS=%d -DGROUP_COLUMNS=%d -DITEM_ROWS=%d -DITEM_COLUMNS=%d -DDEPTH=%d"
+                " -DMIRRORS=%d",
                 shape->group_rows, shape->group_columns, shape->item_rows, shape->item_columns,
-                shape->depth);
+                shape->depth, mirrors);
 }
 
-static bool may_fit(const struct choice *choice, const struct device *device, enum dtype dtype)
+static bool may_fit(const struct choice *choice, const struct device *device, struct need need)
 {
     const struct plain_shape *shape = &choice->shape;
-    size_t line_bytes = (block_rows(shape) + block_columns(shape)) * dtype_size(dtype) + RUN_BYTES;
+    size_t line_bytes =
+        (block_rows(shape) + block_columns(shape)) * element_size(need.dtype) + RUN_BYTES;
 
-    return dtype_size(dtype) <= choice->element_bytes &&
+    return element_size(need.dtype) <= choice->element_bytes && block_rows(shape) <= need.side &&
            (!choice->is_for_nvidia || device->nvidia_capability > 0) &&
            group_items(shape) <= device->info.max_work_group &&
            line_bytes * 2 * shape->depth <= device->info.local_memory_bytes;
 }
 
 /* Fails also if the built kernel needs too many registers for its work-group. */
-static cl_kernel get_kernel(struct device *device, enum dtype dtype,
+static cl_kernel get_kernel(struct device *device, struct need need,
                             const struct plain_shape *shape, struct error *error)
 {
-    struct recipe recipe = element_recipe(dtype, block_cl);
-    size_t limit;
+    struct recipe recipe = element_recipe(need.dtype, block_cl);
 
     recipe.sources[2] = plain_cl;
     recipe.sources[3] = gemm_portable_cl;
-    plain_shape_append(shape, &recipe);
+    plain_shape_append(shape, need.mirrors, &recipe);
 
     struct program *program = program_get(device, &recipe, error);
     cl_kernel kernel = program ? program_kernel(program, "multiply", error) : NULL;
-    if (!kernel)
-        return NULL;
-    cl_int status = clGetKernelWorkGroupInfo(kernel, device->id, CL_KERNEL_WORK_GROUP_SIZE,
-                                             sizeof limit, &limit, NULL);
-    if (!opencl_check(status, "asking for a kernel's work-group size", error))
-        return NULL;
-    if (limit >= group_items(shape))
-        return kernel;
-    error_format(error, ERROR_DEVICE_FAILED, "gemm needs %zu work-items, but the device runs %zu",
-                 group_items(shape), limit);
-    return NULL;
+    return kernel && kernel_fits(device, kernel, group_items(shape), error) ? kernel : NULL;
 }
 
-static bool fit(struct device *device, enum dtype dtype, struct fitted *fitted, struct error *error)
+static bool fit(struct device *device, struct need need, struct fitted *fitted, struct error *error)
 {
     struct error reason = {0};
 
     for (size_t i = 0; i < COUNT_OF(choices); i++) {
-        if (!may_fit(&choices[i], device, dtype))
+        if (!may_fit(&choices[i], device, need))
             continue;
         fitted->shape = &choices[i].shape;
-        fitted->kernel = get_kernel(device, dtype, fitted->shape, &reason);
+        fitted->kernel = get_kernel(device, need, fitted->shape, &reason);
         if (fitted->kernel)
             return true;
     }
     if (reason.code == ERROR_NONE)
         return error_set(error, ERROR_NO_DEVICE, "%s of local memory is too little for %s gemm",
-                         text_bytes(device->info.local_memory_bytes).text, dtype_name(dtype));
+                         text_bytes(device->info.local_memory_bytes).text, dtype_name(need.dtype));
     *error = reason;
     return false;
 }
 
-bool portable_prepare(struct device *device, enum dtype dtype, struct error *error)
+static struct need need_of(const struct call *call)
 {
+    return (struct need){call->dtype, call_family(call) == FAMILY_SYMM, LARGEST_SIDE};
+}
+
+bool portable_prepare(struct device *device, const struct call *call, struct error *error)
+{
+    int smallest = call_family(call) == FAMILY_BATCH ? SMALLEST_SIDE : LARGEST_SIDE;
     struct fitted fitted;
 
-    return fit(device, dtype, &fitted, error);
+    for (struct need need = need_of(call); need.side >= smallest; need.side /= 2)
+        if (!fit(device, need, &fitted, error))
+            return false;
+    return true;
 }
 
 bool portable_enqueue(struct launch *launch, const struct product *product, struct error *error)
 {
     struct argument arguments[] = {PRODUCT_ARGS(*product)};
+    struct need need = need_of(launch->call);
     struct fitted fitted;
 
-    if (!fit(launch->device, launch->call->dtype, &fitted, error))
+    while (product->count > 1 && need.side > SMALLEST_SIDE &&
+           need.side / 2 >= MAX(product->c.rows, product->c.columns))
+        need.side /= 2;
+    if (!fit(launch->device, need, &fitted, error))
         return false;
 
     struct grid grid = {
-        .groups = {CEIL_DIV(product->c.rows, block_rows(fitted.shape)) *
+        .groups = {product->count * CEIL_DIV(product->c.rows, block_rows(fitted.shape)) *
                    CEIL_DIV(product->c.columns, block_columns(fitted.shape))},
         .local = {group_items(fitted.shape)},
     };

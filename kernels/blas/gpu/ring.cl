@@ -107,6 +107,23 @@ INLINE struct stream ring_open(local struct ring *ring, global const char *scrat
     return stream;
 }
 
+/* For the whole work-group: calls its block of c to the L2 cache, where the update will want it. */
+INLINE void block_prefetch(global const element *memory, struct matrix c, struct corner corner)
+{
+    const uint line = 128 / sizeof(element);
+    bool by_rows = abs(c.column_stride) < abs(c.row_stride);
+
+    for (uint i = get_local_id(0) * line; i < SLIVER * SLIVER; i += CREW * line) {
+        long row = corner.row + (by_rows ? i / SLIVER : i % SLIVER);
+        long column = corner.column + (by_rows ? i % SLIVER : i / SLIVER);
+
+        if (row < c.rows && column < c.columns && !matrix_is_narrow(c))
+            __asm__ volatile("prefetch.global.L2 [%0];"
+                             :
+                             : "l"((ulong)(memory + matrix_index(c, row, column))));
+    }
+}
+
 static void warp_converge(void)
 {
     __asm__ volatile("bar.warp.sync 0xffffffff;" : : : "memory");

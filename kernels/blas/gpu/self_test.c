@@ -69,24 +69,31 @@ static bool check(const struct trial *trial, struct error *error)
     return true;
 }
 
+static struct matrix dense(int offset, int columns)
+{
+    return (struct matrix){.offset = offset,
+                           .rows = SIDE,
+                           .columns = columns,
+                           .row_stride = columns,
+                           .column_stride = 1};
+}
+
 static bool multiply(struct trial *trial, struct error *error)
 {
-    static const int64_t origin[LIMIT_AXES];
-    struct launch launch = {
-        .device = &trial->device, .origin = origin, .scratch_bytes = UINT64_MAX};
+    struct launch launch = {.device = &trial->device, .scratch_bytes = UINT64_MAX};
     struct product product = {
         .a_memory = trial->memory,
         .b_memory = trial->memory,
         .c_memory = trial->memory,
-        .a = {0, SIDE, DEPTH, DEPTH, 1, false},
-        .b = {B_OFFSET, SIDE, DEPTH, DEPTH, 1, false},
-        .c = {C_OFFSET, SIDE, SIDE, SIDE, 1, false},
+        .a = dense(0, DEPTH),
+        .b = dense(B_OFFSET, DEPTH),
+        .c = dense(C_OFFSET, SIDE),
         .alpha = element_from(trial->dtype, (struct scalar){.re = 1}),
         .beta = element_from(trial->dtype, (struct scalar){.re = 0}),
     };
     double seconds;
     bool is_enqueued = panels_enqueue(&launch, &trial->kernel, &product, error) &&
-                       launch_read(&launch, trial->memory, 0, ELEMENTS * dtype_size(trial->dtype),
+                       launch_read(&launch, trial->memory, 0, ELEMENTS * element_size(trial->dtype),
                                    trial->doubles, error);
 
     return launch_finish(&launch, &seconds, error) && is_enqueued;
@@ -97,19 +104,19 @@ static bool open_trial(struct trial *trial, const struct micro_kernel *kernel, s
     cl_int status;
 
     trial->memory = clCreateBuffer(trial->device.context, CL_MEM_COPY_HOST_PTR,
-                                   ELEMENTS * dtype_size(trial->dtype), trial->doubles, &status);
+                                   ELEMENTS * element_size(trial->dtype), trial->doubles, &status);
     return opencl_check(status, "allocating the self-test's memory", error) &&
            (trial->device.compute = device_new_queue(&trial->device, error)) &&
            (trial->kernel.clear = kernel_clone(kernel->clear, error)) &&
-           (trial->kernel.pack[SIDE_A] = kernel_clone(kernel->pack[SIDE_A], error)) &&
-           (trial->kernel.pack[SIDE_B] = kernel_clone(kernel->pack[SIDE_B], error)) &&
+           (trial->kernel.pack[HAND_A] = kernel_clone(kernel->pack[HAND_A], error)) &&
+           (trial->kernel.pack[HAND_B] = kernel_clone(kernel->pack[HAND_B], error)) &&
            (trial->kernel.multiply = kernel_clone(kernel->multiply, error));
 }
 
 static void close_trial(struct trial *trial)
 {
-    cl_kernel clones[] = {trial->kernel.clear, trial->kernel.pack[SIDE_A],
-                          trial->kernel.pack[SIDE_B], trial->kernel.multiply};
+    cl_kernel clones[] = {trial->kernel.clear, trial->kernel.pack[HAND_A],
+                          trial->kernel.pack[HAND_B], trial->kernel.multiply};
 
     launch_drop_scratch(&trial->device);
     for (size_t i = 0; i < COUNT_OF(clones); i++)

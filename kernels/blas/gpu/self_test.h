@@ -4,8 +4,9 @@
 #include "kernels/blas/gpu/panels.h"
 
 /*
- * For float32 and float64. With `is_precise`, some inputs have more bits than TF32 keeps. Uses a
- * queue, memory and kernel objects of its own, so any thread may call it at any time.
+ * For real types; the inputs are never narrow. With `is_precise`, some inputs have more bits than
+ * TF32 keeps. Uses a queue, memory and kernel objects of its own, so any thread may call it at any
+ * time.
  */
 bool self_test(const struct device *device, const struct micro_kernel *kernel, enum dtype dtype,
                bool is_precise, struct error *error);

@@ -3,7 +3,8 @@
  *
  * An operand, seen with k as its columns, is cut into slivers of SLIVER rows, and each sliver into
  * pieces of PIECE_DEPTH columns. One work-group packs one piece: it gathers it here, which absorbs
- * strides, conjugation and ragged edges, and writes it out in its micro-kernel's order.
+ * strides, conjugation, symmetry, 16-bit types and ragged edges, and writes it out in its
+ * micro-kernel's order.
  *
  * Build options: SLIVER, PIECE_DEPTH, the work-group's size CREW, and the bytes of a packed piece,
  * A_PIECE_BYTES and B_PIECE_BYTES.
@@ -15,6 +16,12 @@ struct panel {
     ulong pieces; /* sliver after sliver */
     ulong peaks;  /* a word for each sliver, for micro-kernels that cannot take every value */
 };
+
+/* The word to set when a block is left to plain multiply-adds. */
+global uint *fallback_report(global char *scratch)
+{
+    return (global uint *)scratch;
+}
 
 /* The spare column staggers the rows' banks. */
 typedef element piece_row[PIECE_DEPTH + 1];
@@ -36,11 +43,10 @@ global void *piece_target(global char *scratch, struct panel panel, uint piece_b
     return scratch + panel.pieces + (ulong)get_group_id(0) * piece_bytes;
 }
 
-/* For the whole work-group: reads its piece, with zeros beyond the matrix. */
-INLINE void piece_gather(local piece_row *piece, global const element *memory, struct matrix matrix)
+/* Off the diagonal, `matrix` must be a view in which the piece is stored. */
+INLINE void piece_read(local piece_row *piece, global const element *memory, struct matrix matrix,
+                       long first_row, long first_k, bool is_on_diagonal)
 {
-    long first_row = (long)piece_sliver(matrix) * SLIVER;
-    long first_k = (long)((uint)get_group_id(0) % pieces_in_sliver(matrix)) * PIECE_DEPTH;
     bool along_k = abs(matrix.column_stride) < abs(matrix.row_stride);
     uint item = get_local_id(0);
     uint row = along_k ? item / PIECE_DEPTH : item % SLIVER;
@@ -51,16 +57,36 @@ INLINE void piece_gather(local piece_row *piece, global const element *memory, s
 #pragma unroll
     for (int i = 0; i < SLIVER * PIECE_DEPTH / CREW; i++, row += row_gap, k += k_gap) {
         bool is_inside = first_row + row < matrix.rows && first_k + k < matrix.columns;
+        element value = 0;
 
-        piece[row][k] =
-            is_inside ? matrix_read(memory, matrix, first_row + row, first_k + k) : (element)0;
+        if (is_inside)
+            value = is_on_diagonal ? matrix_read_any(memory, matrix, first_row + row, first_k + k)
+                                   : matrix_read(memory, matrix, first_row + row, first_k + k);
+        piece[row][k] = value;
     }
+}
+
+/* For the whole work-group: reads its piece, with zeros beyond the matrix. */
+INLINE void piece_gather(local piece_row *piece, global const element *memory, struct matrix matrix)
+{
+    long row = (long)piece_sliver(matrix) * SLIVER;
+    long k = (long)((uint)get_group_id(0) % pieces_in_sliver(matrix)) * PIECE_DEPTH;
+    enum placing placing = matrix_placing(matrix, row, k, SLIVER, PIECE_DEPTH);
+
+    if (placing == UNSTORED)
+        matrix = matrix_mirrored(matrix);
+    if (placing == ON_DIAGONAL)
+        piece_read(piece, memory, matrix, row, k, true);
+    else
+        piece_read(piece, memory, matrix, row, k, false);
     barrier(CLK_LOCAL_MEM_FENCE);
 }
 
-/* Zeroes `count` words of the scratch memory from byte `first`. */
-CREW_KERNEL void clear(global char *scratch, ulong first, ulong count)
+/* Zeroes `count` words of the scratch memory from byte `first`, and perhaps the report too. */
+CREW_KERNEL void clear(global char *scratch, ulong first, ulong count, int clears_report)
 {
     if (get_global_id(0) < count)
         ((global uint *)(scratch + first))[get_global_id(0)] = 0;
+    if (get_global_id(0) == 0 && clears_report)
+        *fallback_report(scratch) = 0;
 }

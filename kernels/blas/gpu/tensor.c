@@ -21,8 +21,8 @@ static void complete_tf32(const struct tensor_path *path, struct recipe *recipe)
     recipe->sources[SHARED_SOURCES] = plain_cl;
     recipe->sources[SHARED_SOURCES + 1] = gemm_tf32_cl;
     recipe->rewrite = ptx_retarget;
-    plain_shape_append(&fallback, recipe);
-    text_append(recipe->options, sizeof recipe->options, " -DSPLIT=%d", path->precisions != FAST);
+    plain_shape_append(&fallback, !dtype_is_half(path->dtype), recipe);
+    text_append(recipe->options, sizeof recipe->options, " -DSPLIT=%d", path->splits);
 }
 
 static void complete_fp64(const struct tensor_path *path, struct recipe *recipe)
@@ -35,6 +35,7 @@ static const struct tensor_path paths[] = {
     {
         .name = "tf32x3",
         .dtype = DTYPE_FLOAT32,
+        .splits = true,
         .precisions = AUTO,
         .nvidia_capability = HOPPER,
         .packing = {.piece_depth = 32, .piece_bytes = {16 * KIB, 32 * KIB}, .has_peaks = true},
@@ -44,6 +45,14 @@ static const struct tensor_path paths[] = {
         .name = "tf32",
         .dtype = DTYPE_FLOAT32,
         .precisions = FAST,
+        .nvidia_capability = HOPPER,
+        .packing = {.piece_depth = 32, .piece_bytes = {16 * KIB, 16 * KIB}, .has_peaks = true},
+        .complete_recipe = complete_tf32,
+    },
+    {
+        .name = "tf32", /* which holds these types exactly */
+        .dtype = DTYPE_FLOAT16,
+        .precisions = AUTO | FAST,
         .nvidia_capability = HOPPER,
         .packing = {.piece_depth = 32, .piece_bytes = {16 * KIB, 16 * KIB}, .has_peaks = true},
         .complete_recipe = complete_tf32,
@@ -60,8 +69,10 @@ static const struct tensor_path paths[] = {
 
 const struct tensor_path *tensor_path_find(const struct device *device, const struct call *call)
 {
+    enum dtype dtype = dtype_is_half(call->dtype) ? DTYPE_FLOAT16 : call->dtype;
+
     for (const struct tensor_path *path = paths; path < paths + COUNT_OF(paths); path++)
-        if (path->nvidia_capability == device->nvidia_capability && path->dtype == call->dtype &&
+        if (path->nvidia_capability == device->nvidia_capability && path->dtype == dtype &&
             path->precisions & 1U << call->params.precision)
             return path;
     return NULL;
@@ -89,7 +100,7 @@ static bool get_kernels(const struct tensor_path *path, struct program *program,
                  program_kernel(program, "pack_b", error)},
         .multiply = program_kernel(program, "multiply", error),
     };
-    return kernel->clear && kernel->pack[SIDE_A] && kernel->pack[SIDE_B] && kernel->multiply;
+    return kernel->clear && kernel->pack[HAND_A] && kernel->pack[HAND_B] && kernel->multiply;
 }
 
 void tensor_path_prepare(const struct tensor_path *path, struct device *device)
@@ -97,9 +108,10 @@ void tensor_path_prepare(const struct tensor_path *path, struct device *device)
     struct micro_kernel kernel;
     struct error error;
     struct program *program = get_program(path, device, &error);
+    bool is_precise = path->splits || dtype_is_double(path->dtype);
 
     if (program && !(get_kernels(path, program, &kernel, &error) &&
-                     self_test(device, &kernel, path->dtype, path->precisions & AUTO, &error)))
+                     self_test(device, &kernel, path->dtype, is_precise, &error)))
         program_reject(program, &error);
 }
 

@@ -5,7 +5,8 @@
 
 struct tensor_path {
     const char *name;
-    enum dtype dtype;
+    enum dtype dtype;    /* float16 stands for both 16-bit types */
+    bool splits;         /* each input into two parts */
     unsigned precisions; /* a bit for each enum precision that it serves */
     int nvidia_capability;
     struct packing packing;

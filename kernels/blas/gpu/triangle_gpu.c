@@ -1,0 +1,108 @@
+/* A leaf on a GPU or a DSP, in the largest shape that the device can run. It needs no scratch. */
+#include "kernels/blas/triangle.h"
+
+#define SPARE_BYTES 16
+
+extern const char block_cl[], triangle_gpu_cl[];
+
+/* The build options of triangle_gpu.cl, in order of preference. */
+static const struct shape {
+    size_t element_bytes; /* the largest that it suits */
+    bool is_for_nvidia;   /* other GPUs would spill its registers */
+    int parts, lanes, item_lines, step;
+} shapes[] = {
+    {8, true, 16, 16, 2, 16}, {16, false, 16, 16, 2, 8}, {16, false, 8, 8, 1, 8},
+    {16, false, 4, 4, 1, 4},  {16, false, 1, 1, 1, 1},
+};
+
+struct fitted {
+    const struct shape *shape;
+    cl_kernel kernel;
+};
+
+static size_t group_items(const struct shape *shape)
+{
+    return (size_t)shape->parts * shape->lanes;
+}
+
+static int64_t group_lines(const struct shape *shape)
+{
+    return (int64_t)shape->lanes * shape->item_lines;
+}
+
+static int64_t shape_order(const struct shape *shape)
+{
+    return (int64_t)shape->parts * shape->step;
+}
+
+static bool may_fit(const struct shape *shape, const struct device *device, enum dtype dtype)
+{
+    size_t size = element_size(dtype);
+    size_t column_bytes = (shape_order(shape) + 2 * (group_lines(shape) + 1)) * size + SPARE_BYTES;
+
+    return size <= shape->element_bytes &&
+           (!shape->is_for_nvidia || device->nvidia_capability > 0) &&
+           group_items(shape) <= device->info.max_work_group &&
+           shape->step * column_bytes + shape_order(shape) * size <=
+               device->info.local_memory_bytes;
+}
+
+static cl_kernel get_kernel(struct device *device, enum dtype dtype, const struct shape *shape,
+                            struct error *error)
+{
+    struct recipe recipe = element_recipe(dtype, block_cl);
+
+    recipe.sources[2] = triangle_gpu_cl;
+    text_append(recipe.options, sizeof recipe.options,
+                " -DPARTS=%d -DLANES=%d -DITEM_LINES=%d -DSTEP=%d", shape->parts, shape->lanes,
+                shape->item_lines, shape->step);
+
+    struct program *program = program_get(device, &recipe, error);
+    cl_kernel kernel = program ? program_kernel(program, "triangle", error) : NULL;
+    return kernel && kernel_fits(device, kernel, group_items(shape), error) ? kernel : NULL;
+}
+
+static bool fit(struct device *device, enum dtype dtype, struct fitted *fitted, struct error *error)
+{
+    struct error reason = {0};
+
+    for (fitted->shape = shapes; fitted->shape < shapes + COUNT_OF(shapes); fitted->shape++)
+        if (may_fit(fitted->shape, device, dtype) &&
+            (fitted->kernel = get_kernel(device, dtype, fitted->shape, &reason)))
+            return true;
+    if (reason.code == ERROR_NONE)
+        return error_set(error, ERROR_NO_DEVICE,
+                         "%s of local memory is too little for a %s triangle",
+                         text_bytes(device->info.local_memory_bytes).text, dtype_name(dtype));
+    *error = reason;
+    return false;
+}
+
+static bool prepare(struct device *device, enum dtype dtype, struct error *error)
+{
+    struct fitted fitted;
+
+    return fit(device, dtype, &fitted, error);
+}
+
+static int64_t largest_order(const struct launch *launch, struct error *error)
+{
+    struct fitted fitted;
+
+    return fit(launch->device, launch->call->dtype, &fitted, error) ? shape_order(fitted.shape) : 0;
+}
+
+static bool enqueue(struct launch *launch, const struct triangle *leaf, struct error *error)
+{
+    struct argument arguments[] = {TRIANGLE_ARGS(*leaf)};
+    struct fitted fitted;
+
+    if (!fit(launch->device, launch->call->dtype, &fitted, error))
+        return false;
+
+    struct grid grid = {.groups = {CEIL_DIV(leaf->x.rows, group_lines(fitted.shape))},
+                        .local = {group_items(fitted.shape)}};
+    return launch_kernel(launch, fitted.kernel, &grid, arguments, COUNT_OF(arguments), error);
+}
+
+const struct leaf_kernel triangle_gpu = {prepare, largest_order, enqueue};

@@ -1,0 +1,116 @@
+#include "kernels/blas/triangle.h"
+
+#include "kernels/blas/product.h"
+#include "kernels/warm.h"
+
+/* A task, and how it is cut. */
+struct walk {
+    struct launch *launch;
+    struct triangle whole;
+    const struct leaf_kernel *leaf;
+    int64_t leaf_order;
+};
+
+static const struct leaf_kernel *leaf_kernel_for(const struct device *device)
+{
+    return device_is_cpu(device) ? &triangle_cpu : &triangle_gpu;
+}
+
+bool triangle_prepare(struct device *device, const struct call *call, struct error *error)
+{
+    return leaf_kernel_for(device)->prepare(device, call->dtype, error) &&
+           product_prepare(device, call, error);
+}
+
+static struct matrix columns_of(struct matrix matrix, struct range columns)
+{
+    return matrix_part(matrix, 0, columns.start, matrix.rows, columns.count);
+}
+
+static struct matrix columns_reversed(struct matrix matrix)
+{
+    matrix.offset += (matrix.columns - 1) * matrix.column_stride;
+    matrix.column_stride = -matrix.column_stride;
+    return matrix;
+}
+
+/* Read backwards, an upper triangle is a lower one. */
+static bool enqueue_leaf(const struct walk *walk, struct range range, struct scalar alpha,
+                         struct error *error)
+{
+    const struct call *call = walk->launch->call;
+    struct triangle leaf = walk->whole;
+
+    leaf.t = matrix_part(leaf.t, range.start, range.start, range.count, range.count);
+    leaf.x = columns_of(leaf.x, range);
+    leaf.alpha = element_from(call->dtype, alpha);
+    if (call->form.is_upper) {
+        leaf.t = matrix_transposed(columns_reversed(matrix_transposed(columns_reversed(leaf.t))));
+        leaf.x = columns_reversed(leaf.x);
+    }
+    return walk->leaf->enqueue(walk->launch, &leaf, error);
+}
+
+/* x[to] = alpha * t[to, from] * x[from] + beta * x[to], in every row of x. */
+static bool enqueue_block(const struct walk *walk, struct range from, struct range to,
+                          struct scalar alpha, struct scalar beta, struct error *error)
+{
+    const struct triangle *whole = &walk->whole;
+    enum dtype dtype = walk->launch->call->dtype;
+    struct product product = {
+        .a_memory = whole->x_memory,
+        .b_memory = whole->t_memory,
+        .c_memory = whole->x_memory,
+        .a = columns_of(whole->x, from),
+        .b = matrix_part(whole->t, to.start, from.start, to.count, from.count),
+        .c = columns_of(whole->x, to),
+        .alpha = element_from(dtype, alpha),
+        .beta = element_from(dtype, beta),
+        .count = 1,
+    };
+
+    return product_enqueue(walk->launch, &product, error);
+}
+
+/* A solve needs the leading half's results, and a multiplication its original values. */
+static bool enqueue_range(const struct walk *walk, struct range range, struct scalar alpha,
+                          struct error *error)
+{
+    static const struct scalar one = {.re = 1}, minus_one = {.re = -1};
+
+    if (range.count <= walk->leaf_order)
+        return enqueue_leaf(walk, range, alpha, error);
+
+    int64_t half = ROUND_UP(CEIL_DIV(range.count, 2), walk->leaf_order);
+    struct range low = {range.start, half}, high = {range.start + half, range.count - half};
+    bool is_upper = walk->launch->call->form.is_upper;
+    struct range leading = is_upper ? high : low, trailing = is_upper ? low : high;
+
+    if (walk->whole.solves)
+        return enqueue_range(walk, leading, alpha, error) &&
+               enqueue_block(walk, leading, trailing, minus_one, alpha, error) &&
+               enqueue_range(walk, trailing, one, error);
+    return enqueue_range(walk, trailing, alpha, error) &&
+           enqueue_block(walk, leading, trailing, alpha, one, error) &&
+           enqueue_range(walk, leading, alpha, error);
+}
+
+bool triangle_enqueue(struct launch *launch, struct error *error)
+{
+    const struct call *call = launch->call;
+    struct walk walk = {
+        .launch = launch,
+        .whole = {.t_memory = launch->memory[GEMM_A],
+                  .x_memory = launch->memory[GEMM_B],
+                  .t = matrix_of(call, GEMM_A),
+                  .x = matrix_transposed(matrix_of(call, GEMM_B)),
+                  .is_unit = call->form.is_unit,
+                  .solves = call_family(call) == FAMILY_TRSM},
+        .leaf = leaf_kernel_for(launch->device),
+    };
+    struct range all = {0, walk.whole.t.rows};
+
+    walk.leaf_order = walk.leaf->order(launch, error);
+    return walk.leaf_order > 0 && (all.count <= walk.leaf_order || launch_reserve(launch, error)) &&
+           enqueue_range(&walk, all, call->params.alpha, error) && product_finish(launch, error);
+}

@@ -1,0 +1,37 @@
+/*
+ * The launcher of trmm and trsm.
+ *
+ * The triangle is halved again and again. Each block off the diagonal is a product, and each leaf
+ * on it goes to a kernel that works in place, by substitution. So no structural zero is ever
+ * multiplied, and nothing is inverted but single elements of the diagonal.
+ */
+#pragma once
+
+#include "kernels/blas/element.h"
+
+/* Each row of x becomes alpha * t * row, or alpha * inverse(t) * row. So x is b transposed. */
+struct triangle {
+    cl_mem t_memory, x_memory;
+    struct matrix t, x; /* for a leaf's kernel, t is lower triangular */
+    struct element alpha;
+    cl_int is_unit, solves;
+};
+
+#define TRIANGLE_ARGS(triangle)                                                               \
+    ARG((triangle).t_memory), ARG((triangle).t), ARG((triangle).x_memory), ARG((triangle).x), \
+        ELEMENT_ARG((triangle).alpha), ARG((triangle).is_unit), ARG((triangle).solves)
+
+/* A kind of device's kernel for leaves. */
+struct leaf_kernel {
+    bool (*prepare)(struct device *device, enum dtype dtype, struct error *error);
+
+    /* The largest order that it takes in this launch, or 0 with an error. */
+    int64_t (*order)(const struct launch *launch, struct error *error);
+
+    bool (*enqueue)(struct launch *launch, const struct triangle *leaf, struct error *error);
+};
+
+extern const struct leaf_kernel triangle_cpu, triangle_gpu;
+
+bool triangle_prepare(struct device *device, const struct call *call, struct error *error);
+bool triangle_enqueue(struct launch *launch, struct error *error);
