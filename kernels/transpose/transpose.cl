@@ -40,11 +40,13 @@ struct tile {
     int rows, columns; /* 0 if there is nothing to do */
 };
 
-struct tile tile_at(struct move move, uint down, uint across)
+/* Tiles are numbered along the rows, so that `to` is written in long runs. */
+struct tile tile_at(struct move move, uint index)
 {
+    uint down = index / (uint)move.tiles_across, across = index % (uint)move.tiles_across;
     struct tile tile = {down * move.tile_rows, across * move.tile_columns, 0, 0};
 
-    if (down >= move.tiles_down || across >= move.tiles_across)
+    if (down >= move.tiles_down)
         return tile;
     if (move.is_mirrored && tile.row > tile.column)
         return tile;

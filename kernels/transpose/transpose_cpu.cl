@@ -49,12 +49,6 @@ INLINE vector zipped(half_vector a, half_vector b)
 }
 #endif
 
-/* Tiles are numbered down the columns, so that `from` is read in long runs. */
-INLINE struct tile tile_numbered(struct move move, long index)
-{
-    return tile_at(move, index % move.tiles_down, index / move.tiles_down);
-}
-
 INLINE void read_block(vector *block, int count, global const element *from, long stride)
 {
 #pragma unroll
@@ -123,7 +117,7 @@ INLINE void copy_lines(global element *to, global const element *from, int count
 
 kernel void transpose_copy(global element *to, global const element *from, struct move move)
 {
-    struct tile tile = tile_numbered(move, group_index());
+    struct tile tile = tile_at(move, group_index());
 
     for (long row = tile.row; row < tile.row + tile.rows; row++) {
         if (move.to.column_stride == 1 && move.from.column_stride == 1)
@@ -141,11 +135,12 @@ struct lookahead {
     int offset, length;
 };
 
-/* A run's first line may belong to the tile before, so this aims at the ends of lines. */
+/* Runs that do not begin on a line's edge reach into one more line. */
 INLINE struct lookahead lookahead_at(global const element *corner, long stride, int length)
 {
-    struct lookahead ahead = {(global const char *)corner + LINE_BYTES - 1, stride * ELEMENT_BYTES,
-                              0, length * ELEMENT_BYTES};
+    bool is_ragged = skew_of(corner) != 0 || stride % LINE != 0;
+    struct lookahead ahead = {(global const char *)corner, stride * ELEMENT_BYTES, 0,
+                              (length + (is_ragged ? LINE : 0)) * ELEMENT_BYTES};
 
     return ahead;
 }
@@ -197,7 +192,7 @@ INLINE void turn_lines(global element *to, global const element *from, struct mo
 
     for (int i = 0; i < LANES && is_skewed; i++) {
         skews.lanes[i] = skew_of(to + i * move.to.row_stride);
-        look_ahead(ahead); /* for the columns before the next tile */
+        look_ahead(ahead); /* makes up for the extra lines of ragged runs */
     }
 
     for (; count > 0; count--, to += LINE, from += LINE * stride) {
@@ -252,11 +247,10 @@ INLINE void turn_band(global element *to, global const element *from, struct mov
 /* Tiles begin at multiples of LINE columns. */
 kernel void transpose_turn(global element *to, global const element *from, struct move move)
 {
-    struct tile tile = tile_numbered(move, group_index());
-    struct tile next = tile_numbered(move, group_index() + 1);
+    struct tile tile = tile_at(move, group_index());
+    struct tile next = tile_at(move, group_index() + 1);
     bool is_skewed = skew_of(to + move.to.offset) != 0 || move.to.row_stride % LINE != 0;
-    long first_read = is_skewed ? max(next.column - LINE, 0L) : next.column;
-    struct lookahead ahead = lookahead_at(from + layout_index(move.from, next.row, first_read),
+    struct lookahead ahead = lookahead_at(from + layout_index(move.from, next.row, next.column),
                                           move.from.column_stride, next.rows);
     bool has_vectors =
         move.to.column_stride == 1 && move.from.row_stride == 1 && move.columns >= LINE;
@@ -300,8 +294,8 @@ INLINE void exchange_blocks(global element *to, global element *from, struct mov
 
 kernel void transpose_exchange(global element *to, global element *from, struct move move)
 {
-    struct tile tile = tile_numbered(move, group_index());
-    struct tile next = tile_numbered(move, group_index() + 1);
+    struct tile tile = tile_at(move, group_index());
+    struct tile next = tile_at(move, group_index() + 1);
     struct lookahead here = lookahead_at(to + layout_index(move.to, next.row, next.column),
                                          move.to.row_stride, next.columns);
     struct lookahead there = lookahead_at(from + layout_index(move.from, next.row, next.column),

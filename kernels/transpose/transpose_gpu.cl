@@ -11,14 +11,6 @@
 
 #define KERNEL kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1)))
 
-/* Tiles are numbered along the rows, so that `to` is written in long runs. */
-struct tile tile_of_group(struct move move)
-{
-    uint index = group_index(), tiles_across = move.tiles_across;
-
-    return tile_at(move, index / tiles_across, index % tiles_across);
-}
-
 /* A work-item's elements of a tile: `count` of them, `stride` apart. */
 struct walk {
     long first, stride;
@@ -104,7 +96,7 @@ void turn(element values[EACH], local element *staging)
 /* Its tile is either one row, or a power of two wide and no wider than ITEMS. */
 KERNEL void transpose_copy(global element *to, global const element *from, struct move move)
 {
-    struct tile tile = tile_of_group(move);
+    struct tile tile = tile_at(move, group_index());
     element values[EACH];
 
     if (move.tile_rows == 1) {
@@ -119,7 +111,7 @@ KERNEL void transpose_copy(global element *to, global const element *from, struc
 KERNEL void transpose_turn(global element *to, global const element *from, struct move move)
 {
     local element staging[SIDE * PITCH];
-    struct tile tile = tile_of_group(move);
+    struct tile tile = tile_at(move, group_index());
     element values[EACH];
 
     walk_read(values, from, down_columns(move.from, tile));
@@ -130,7 +122,7 @@ KERNEL void transpose_turn(global element *to, global const element *from, struc
 KERNEL void transpose_exchange(global element *to, global element *from, struct move move)
 {
     local element staging[SIDE * PITCH];
-    struct tile tile = tile_of_group(move);
+    struct tile tile = tile_at(move, group_index());
     element coming[EACH], going[EACH];
 
     if (tile.rows == 0)
