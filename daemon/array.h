@@ -65,7 +65,7 @@ bool array_allocate(struct array *array, enum backing_use use, struct error *err
 struct array *array_hold(struct array *array);
 
 /* Takes a struct array, or NULL; untyped so that it can be a callback. */
-void array_drop(void *array);
+void array_drop(void *held);
 
 /* Gives a stored array a new backing without a home. Jobs keep the old one. */
 bool array_unload(struct array *array, struct error *error);

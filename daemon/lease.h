@@ -31,7 +31,7 @@ struct lease *lease_open(struct request *request, struct array *array, const str
                          enum access access, lease_answered *answered, struct error *error);
 
 /* Takes a struct lease, or NULL; untyped so that it can be a callback. */
-void lease_close(void *lease);
+void lease_close(void *opened);
 
 void lease_on_granted(struct lease *lease);
 void lease_on_failed(struct lease *lease);

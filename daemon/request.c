@@ -9,6 +9,14 @@
 
 enum { RPC_RESPONSE = 1 };
 
+/* A message's decoded values can take many times its size, and giving back their pages is slow. */
+#define SLOW_FREE_BYTES MIB
+
+struct disposal {
+    uv_work_t work;
+    struct message message;
+};
+
 struct request *request_new(struct connection *connection, struct message *message)
 {
     struct request *request = malloc(sizeof *request);
@@ -26,11 +34,31 @@ struct request *request_new(struct connection *connection, struct message *messa
     return request;
 }
 
+static void dispose(uv_work_t *work)
+{
+    message_close(&CONTAINER_OF(work, struct disposal, work)->message);
+}
+
+static void on_disposed(uv_work_t *work, int status)
+{
+    (void)status;
+    free(CONTAINER_OF(work, struct disposal, work));
+}
+
 void request_drop_message(struct request *request)
 {
-    request->connection->request_bytes -= request->message.size;
+    struct message *message = &request->message;
+    struct disposal *disposal = message->size > SLOW_FREE_BYTES ? malloc(sizeof *disposal) : NULL;
+
+    request->connection->request_bytes -= message->size;
     request->params = NULL;
-    message_close(&request->message);
+    if (!disposal) {
+        message_close(message);
+        return;
+    }
+    disposal->message = *message;
+    *message = (struct message){0};
+    uv_queue_work(&request->server->loop, &disposal->work, dispose, on_disposed);
 }
 
 void request_drop_fetched(struct request *request)

@@ -92,6 +92,20 @@ def test_an_fd_output_is_taken_as_a_value(client):
     assert output(client, job_id, "c").tolist() == [[3]] and c.array.tolist() == [[1]]
 
 
+def test_a_memfd_may_be_an_input_and_then_an_output(client):
+    shared = Shared.of(A)
+    assert np.array_equal(output(client, client.submit("transpose", a=shared), "b"), A.T)
+    assert np.array_equal(
+        output(client, client.submit("transpose", a=2 * A.T, b=shared), "b"), 2 * A
+    )
+
+
+def test_empty_arrays_are_stored_too(client):
+    empty = np.empty((0, 3), np.float32)
+    for a in (empty, client.put(empty), client.put(empty, name="empty", persist=True)):
+        assert output(client, client.submit("transpose", a=a), "b").shape == (3, 0)
+
+
 def test_what_cannot_be_stored_is_refused(client):
     ref = client.put(A)
     with refused("bad_argument", "persistent"):
@@ -231,6 +245,8 @@ def test_only_a_stored_job_writes_to_a_persistent_array(client):
         os.write(fd, b"x")
     client.call("wait", client.call("submit", increment(ref)))
     assert np.frombuffer(os.pread(fd, 4, 0), np.float32).tolist() == [3]
+    job_id = client.call("submit", job("transpose", a=shared.document()), fds=[fd])
+    assert output(client, job_id, "b").tolist() == [[3]]
     os.close(fd)
 
 

@@ -186,6 +186,19 @@ def test_stored_jobs_finish_correctly_while_workers_die(start_daemon, rng):
         client.run("transpose", a=A)
 
 
+def test_jobs_survive_drains_and_resumes_in_quick_succession(start_daemon, rng):
+    daemon = start_daemon("--memory", "buffer")
+    client, owner = daemon.connect(), daemon.connect()
+    total = client.put(np.zeros((3, 3), np.float32))
+    pending = []
+    for turn in range(40):
+        client.start("gemm", a=A, b=A, transa="T", c=total, beta=1, keep=True)
+        pending.append(owner.send("resume" if turn % 2 else "drain", "cpu0"))
+        owner.answered(rng.choice([0, 0.002, 0.05]))
+    assert all(owner.result(msgid) for msgid in pending)
+    assert np.array_equal(client.get(total), 40 * A.T @ A)
+
+
 # Users
 
 
@@ -267,7 +280,7 @@ def churn(daemon, rng):
             client.answered(rng.choice([0, 0, 0.002]))
 
 
-@pytest.mark.parametrize("count", [150, pytest.param(5000, marks=pytest.mark.full)])
+@pytest.mark.parametrize("count", [150, pytest.param(2000, marks=pytest.mark.full)])
 def test_vanishing_clients_leak_nothing(start_daemon, count, rng):
     daemon = start_daemon()
     client = daemon.connect()

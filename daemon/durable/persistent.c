@@ -78,7 +78,7 @@ static void finish_storing(struct change *change)
 
 static void end_change(struct change *change)
 {
-    if (change->is_storing)
+    if (change->array && change->is_storing)
         finish_storing(change);
     change->naming.done(change->naming.context,
                         change->failure.code == ERROR_NONE ? NULL : &change->failure);

@@ -161,7 +161,7 @@ static bool adopt_memfd(struct christening *christening, struct error *error)
     struct array *array = sharing_import(christening->request, 0, view, &is_writable, error);
     if (!(christening->array = array))
         return false;
-    if (array->is_listed || array->kind != ARRAY_VOLATILE)
+    if (array->is_listed || array->is_being_stored || array->kind != ARRAY_VOLATILE)
         return error_set(error, ERROR_EXISTS, "the memfd is already the home of %s",
                          array_title(array).text);
     array->view = array->settled = *view;

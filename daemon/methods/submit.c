@@ -85,6 +85,7 @@ static bool make_queued_draft(struct submission *submission, struct draft *queue
                              array_title(array).text);
         if (is_shared_with_job(submission, i)) {
             queued->arrays[i] = array_hold(array);
+            queued->origins[i] = draft->origins[i] == ORIGIN_NAME ? ORIGIN_NAME : ORIGIN_ID;
             continue;
         }
         queued->origins[i] = ORIGIN_PRIVATE;
@@ -105,7 +106,8 @@ static struct store_content input_content(const struct submission *submission, i
     if (value)
         return (struct store_content){array->blob_version == array->version ? array->blob : 0,
                                       backing_bytes(value), value->size};
-    if (draft_first_use(draft, operand) == operand && !is_shared_with_job(submission, operand))
+    if (draft_first_use(draft, operand) == operand && (draft_access(draft, array) & ACCESS_READ) &&
+        !is_shared_with_job(submission, operand))
         return (struct store_content){.blob = array->blob};
     return (struct store_content){0};
 }
@@ -232,6 +234,8 @@ static void hash_operand(const struct submission *submission, int operand, msgpa
     array_pack_layout(packer, &draft->views[operand]);
     if (value)
         hash_bytes(packer->data, backing_bytes(value), value->size);
+    else if (!submission->snapshots[first])
+        msgpack_pack_uint64(packer, draft->arrays[operand]->id);
 }
 
 static void compute_digest(struct request *request)
