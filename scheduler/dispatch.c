@@ -152,16 +152,17 @@ static bool serve(struct scheduler *scheduler, struct seat *seat)
     return !device->stalled;
 }
 
-static void feed(struct scheduler *scheduler, struct sched_device *device)
+/* Whether it did anything. */
+static bool feed(struct scheduler *scheduler, struct sched_device *device)
 {
-    while (has_room(device)) {
-        struct seat *seat = device->stalled ? device->stalled : shares_next(device);
-        bool may_steal =
-            device->seat_count == 0 && device->drain == DRAIN_NONE && !device->is_failing;
+    if (!device->is_up || device->is_skipping || !has_room(device))
+        return false;
 
-        if (seat ? !serve(scheduler, seat) : !may_steal || !place_by_stealing(scheduler, device))
-            return;
-    }
+    struct seat *seat = device->stalled ? device->stalled : shares_next(device);
+    if (seat)
+        return serve(scheduler, seat);
+    return device->seat_count == 0 && device->drain == DRAIN_NONE && !device->is_failing &&
+           place_by_stealing(scheduler, device);
 }
 
 static void give_back_memory(struct scheduler *scheduler, struct sched_device *device)
@@ -178,11 +179,13 @@ static void give_back_memory(struct scheduler *scheduler, struct sched_device *d
     }
 }
 
+/* One step at a time, since a task that leaves may let in a job that deserves the next turn. */
 void dispatch(struct scheduler *scheduler, struct sched_device *device)
 {
     device->wake_at = INFINITY;
-    if (device->is_up && !device->is_skipping)
-        feed(scheduler, device);
+    if (feed(scheduler, device))
+        return;
+    scheduler->stirred &= ~device_bit(device);
     if (device->seat_count > 0 || device->flight_count > 0)
         return;
 

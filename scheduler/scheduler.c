@@ -143,10 +143,7 @@ bool scheduler_next(struct scheduler *scheduler, struct decision *decision)
             list_remove(&job->review_link);
             job_review(scheduler, job);
         } else if (scheduler->stirred) {
-            struct sched_device *device = scheduler->devices[__builtin_ctzll(scheduler->stirred)];
-
-            dispatch(scheduler, device);
-            scheduler->stirred &= ~device_bit(device);
+            dispatch(scheduler, scheduler->devices[__builtin_ctzll(scheduler->stirred)]);
         } else {
             return false;
         }

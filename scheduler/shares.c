@@ -13,7 +13,7 @@
 #define CREDIT_SECONDS (3 * SLICE_SECONDS)
 
 /* A client that has sent more this soon after its last results, twice running, is waited for. */
-#define RETURN_SECONDS 1e-3
+#define RETURN_SECONDS 2e-3
 #define QUICK_RETURNS 2
 
 /* A task this short is in nobody's way. */

@@ -24,6 +24,7 @@ struct stream {
     double rate;
     bool reconnects; /* it is a new client for each job */
     struct sim_array *a;
+    struct sim_array *c; /* the output of all its jobs, or NULL for a new one each time */
     struct sim_job jobs[MOST_DEPTH];
     struct {
         int done, failed, late; /* late is past 50 ms */
@@ -56,7 +57,7 @@ static int close_scene(void **state)
 static void send_job(struct world *world, void *subject)
 {
     struct stream *stream = subject;
-    struct sim_array *c = world_add_array(world, stream->n, stream->n);
+    struct sim_array *c = stream->c ? stream->c : world_add_array(world, stream->n, stream->n);
     struct sim_job *job = stream->jobs;
 
     while (job->handle)
@@ -67,7 +68,8 @@ static void send_job(struct world *world, void *subject)
     }
     scheduler_array_touched(stream->a->handle, &stream->a->view);
     world_submit_gemm(world, job, stream->spec, stream->a, stream->a, c);
-    scheduler_array_close(world->scheduler, c->handle);
+    if (!stream->c)
+        scheduler_array_close(world->scheduler, c->handle);
     if (stream->rate > 0)
         world_at(world, world->now - log(1 - world_random(world)) / stream->rate, send_job, stream);
 }
@@ -119,14 +121,17 @@ static double share_ratio(const struct stream *a, const struct stream *b)
     return a->tally.compute_seconds / b->tally.compute_seconds;
 }
 
-static void check_unequal_sizes_share_equally(struct scene *scene, int depth)
+static void check_unequal_sizes_share_equally(struct scene *scene, int depth, bool chains)
 {
     double sum = 0;
     double squares = 0;
 
     add_cpu(scene);
-    for (int i = 0; i < 4; i++)
-        add_stream(scene, 256 << i, depth, 0, 1);
+    for (int i = 0; i < 4; i++) {
+        struct stream *stream = add_stream(scene, 256 << i, depth, 0, 1);
+
+        stream->c = chains ? world_add_array(&scene->world, stream->n, stream->n) : NULL;
+    }
     measure(scene, 5);
     for (int i = 0; i < 4; i++) {
         sum += scene->streams[i].tally.compute_seconds;
@@ -138,12 +143,17 @@ static void check_unequal_sizes_share_equally(struct scene *scene, int depth)
 
 static void pipelining_clients_share_equally(void **state)
 {
-    check_unequal_sizes_share_equally(*state, 4);
+    check_unequal_sizes_share_equally(*state, 4, false);
+}
+
+static void clients_with_chains_share_equally(void **state)
+{
+    check_unequal_sizes_share_equally(*state, 32, true);
 }
 
 static void clients_that_wait_for_each_result_share_equally(void **state)
 {
-    check_unequal_sizes_share_equally(*state, 1);
+    check_unequal_sizes_share_equally(*state, 1, false);
 }
 
 static void users_share_by_weight_whatever_their_connections(void **state)
@@ -326,6 +336,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         scene_test(pipelining_clients_share_equally),
+        scene_test(clients_with_chains_share_equally),
         scene_test(clients_that_wait_for_each_result_share_equally),
         scene_test(users_share_by_weight_whatever_their_connections),
         scene_test(priorities_starve_nobody),
