@@ -16,7 +16,7 @@
 #define BRIEF_RUN 32
 
 /* Polling: without a pause at first, and then with naps that add a small part to the wait. */
-#define SPIN_SECONDS 100e-6
+#define SPIN_SECONDS 1e-3
 #define NAP_FRACTION (1.0 / 32)
 #define LONGEST_NAP_SECONDS 200e-6
 
