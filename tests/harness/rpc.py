@@ -148,7 +148,7 @@ class Client:
             raise RpcError(error["code"], error["message"])
         if isinstance(result, dict):
             for name, output in result.get("outputs", {}).items():
-                if "data" in output:
+                if isinstance(output, dict) and "data" in output:
                     result["outputs"][name] = from_inline(output)
         return result
 
