@@ -167,9 +167,10 @@ uint64_t fit_copy_budget(uint64_t memory_bytes)
 /* The last two dimensions, padded. A split element takes twice the room. */
 static double packed_bytes(const struct view *view)
 {
-    return 2 * (double)dtype_size(view->dtype) *
-           (double)ROUND_UP(view->shape[view->rank - 2], SCRATCH_PADDING) *
-           (double)ROUND_UP(view->shape[view->rank - 1], SCRATCH_PADDING);
+    int64_t rows = ROUND_UP(view->shape[view->rank - 2], SCRATCH_PADDING);
+    int64_t columns = ROUND_UP(view->shape[view->rank - 1], SCRATCH_PADDING);
+
+    return 2 * (double)dtype_size(view->dtype) * (double)rows * (double)columns;
 }
 
 static double wanted_scratch(const struct call *call, const struct device_info *device)

@@ -24,7 +24,7 @@ struct number rig_number(uint64_t *seed, enum dtype dtype);
  * An unchecked, valid call with sizes up to `largest`. Operand i lies in array i + 1, or is left
  * out, or is an input in the output's array.
  */
-struct call rig_call(uint64_t *seed, enum op_id op, int64_t largest);
+struct call rig_call(uint64_t *seed, enum op_id id, int64_t largest);
 
 /* The index of a view's nth element, counting with the last dimension fastest. */
 int64_t rig_index(const struct view *view, int64_t nth);
