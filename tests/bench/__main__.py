@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from . import kernels, overhead, placement, sharing, simulated
+from . import dropin, kernels, overhead, placement, sharing, simulated
 from .report import HEADER, Row, hardware
 from .rig import Rig, Skipped
 
@@ -25,6 +25,8 @@ SUITES: dict[str, Suite] = {
     "cpu-streaming": placement.streaming,
     "cpu-latency": partial(sharing.latency, kind="cpu"),
     "cpu-fairness": partial(sharing.fairness, kind="cpu"),
+    "cpu-dropin-numpy": partial(dropin.numpy, kind="cpu"),
+    "cpu-dropin-overhead": partial(dropin.overhead, kind="cpu"),
     "gpu-sgemm": partial(kernels.gpu_gemm, dtype="float32", target=2),
     "gpu-dgemm": partial(kernels.gpu_gemm, dtype="float64", target=0.85),
     "gpu-portable": kernels.gpu_portable,
@@ -34,6 +36,9 @@ SUITES: dict[str, Suite] = {
     "gpu-auto-resident": partial(placement.auto, resident=True),
     "gpu-latency": partial(sharing.latency, kind="gpu"),
     "gpu-fairness": partial(sharing.fairness, kind="gpu"),
+    "gpu-dropin-numpy": partial(dropin.numpy, kind="gpu"),
+    "gpu-dropin-overhead": partial(dropin.overhead, kind="gpu"),
+    "gpu-dropin-eigen": partial(dropin.eigen, kind="gpu"),
     "simulated": simulated.simulated,
 }
 

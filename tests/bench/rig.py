@@ -108,12 +108,16 @@ class Rig:
         return daemon, device
 
     def program(self, daemon: Daemon, name: str, *arguments: object, **options: Any) -> Program:
-        """Starts a contender in the daemon's environment. It inherits Shared arguments."""
+        """Starts a compiled contender from programs/."""
         path = BUILD / "tests" / f"bench_{name}"
         if not path.exists():
             raise Skipped(f"{path} is not built")
+        return self.start(daemon, str(path), *arguments, **options)
+
+    def start(self, daemon: Daemon, program: str, *arguments: object, **options: Any) -> Program:
+        """Starts a contender in the daemon's environment. It inherits Shared arguments."""
         process = daemon.popen(
-            str(path),
+            program,
             *(each.fd if isinstance(each, Shared) else each for each in arguments),
             pass_fds=[each.fd for each in arguments if isinstance(each, Shared)],
             stdin=subprocess.PIPE,

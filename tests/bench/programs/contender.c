@@ -21,7 +21,7 @@ size_t parse_count(const char *text)
     return count;
 }
 
-static double now(void)
+double contender_now(void)
 {
     struct timespec time;
 
@@ -38,10 +38,10 @@ void contender_serve(const char *description, void (*repeat)(void *context, size
     puts(description);
     while (fgets(line, sizeof line, stdin)) {
         size_t count = parse_count(line);
-        double start = now();
+        double start = contender_now();
 
         repeat(context, count);
-        printf("%.9g\n", (now() - start) / (double)count);
+        printf("%.9g\n", (contender_now() - start) / (double)count);
     }
 }
 

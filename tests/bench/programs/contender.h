@@ -9,7 +9,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-_Noreturn void fail(const char *what);
+__attribute__((noreturn)) void fail(const char *what);
 
 static inline void require(bool condition, const char *what)
 {
@@ -18,6 +18,9 @@ static inline void require(bool condition, const char *what)
 }
 
 size_t parse_count(const char *text);
+
+/* Monotonic seconds. */
+double contender_now(void);
 
 /* Returns when the input ends. `repeat` returns only once its work is complete. */
 void contender_serve(const char *description, void (*repeat)(void *context, size_t count),
