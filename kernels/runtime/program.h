@@ -3,7 +3,7 @@
 
 #include "kernels/runtime/device.h"
 
-#define PROGRAM_SOURCES 8
+#define PROGRAM_SOURCES 10
 #define PROGRAM_OPTION_BYTES 256
 
 /* Two recipes with the same source pointers and options are the same program. */
