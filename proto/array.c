@@ -1,9 +1,9 @@
 #include "proto/array.h"
 
+#include "proto/half.h"
 #include "proto/value.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <string.h>
 
 static bool is_list(const msgpack_object *value)
@@ -166,33 +166,19 @@ bool array_ref_view(const struct array_spec *spec, const struct view *whole, uin
 
 /* Elements given as lists */
 
-static uint16_t half_from_double(double value)
-{
-    uint16_t sign = signbit(value) ? 0x8000 : 0;
-    double magnitude = fabs(value);
-
-    if (isnan(value))
-        return 0x7e00;
-    if (magnitude >= 65520)
-        return sign | 0x7c00;
-
-    /* The hidden bit, and any carry from rounding, add themselves to the exponent. */
-    int exponent = magnitude < 0x1p-14 ? -14 : ilogb(magnitude);
-    return sign | (((exponent + 14) << 10) + (int)rint(ldexp(magnitude, 10 - exponent)));
-}
-
-static bool store_real(const msgpack_object *value, size_t size, void *element, struct error *error)
+static bool store_real(const msgpack_object *value, enum dtype dtype, void *element,
+                       struct error *error)
 {
     double number;
 
     if (!value_number(value, "it", &number, error))
         return false;
-    if (size == sizeof(double))
+    if (dtype == DTYPE_FLOAT64)
         *(double *)element = number;
-    else if (size == sizeof(float))
+    else if (dtype == DTYPE_FLOAT32)
         *(float *)element = (float)number;
     else
-        *(uint16_t *)element = half_from_double(number);
+        *(uint16_t *)element = half_encode(dtype, number);
     return true;
 }
 
@@ -201,16 +187,17 @@ static bool is_pair(const msgpack_object *value)
     return is_list(value) && value->via.array.size == 2 && !is_list(value->via.array.ptr);
 }
 
-static bool store_complex(const msgpack_object *value, size_t size, char *element,
+static bool store_complex(const msgpack_object *value, enum dtype dtype, char *element,
                           struct error *error)
 {
-    size_t half = size / 2;
+    enum dtype part = dtype_real(dtype);
+    char *imaginary = element + dtype_size(part);
 
     if (is_pair(value))
-        return store_real(&value->via.array.ptr[0], half, element, error) &&
-               store_real(&value->via.array.ptr[1], half, element + half, error);
-    memset(element + half, 0, half);
-    return store_real(value, half, element, error);
+        return store_real(&value->via.array.ptr[0], part, element, error) &&
+               store_real(&value->via.array.ptr[1], part, imaginary, error);
+    memset(imaginary, 0, dtype_size(part));
+    return store_real(value, part, element, error);
 }
 
 static bool store_integer(const msgpack_object *value, enum dtype dtype, void *element,
@@ -239,10 +226,9 @@ static bool store_integer(const msgpack_object *value, enum dtype dtype, void *e
 static bool store_element(const msgpack_object *value, enum dtype dtype, char *elements,
                           int64_t index, struct error *error)
 {
-    size_t size = dtype_size(dtype);
-    char *element = elements + index * size;
-    bool stored = dtype_kind(dtype) == KIND_FLOAT ? store_real(value, size, element, error)
-                  : dtype_is_complex(dtype)       ? store_complex(value, size, element, error)
+    char *element = elements + index * dtype_size(dtype);
+    bool stored = dtype_kind(dtype) == KIND_FLOAT ? store_real(value, dtype, element, error)
+                  : dtype_is_complex(dtype)       ? store_complex(value, dtype, element, error)
                                                   : store_integer(value, dtype, element, error);
 
     return stored || error_context(error, "element %" PRId64, index);

@@ -90,17 +90,19 @@ static void print_op(const msgpack_object *op)
                                              {"OUTPUT", "output", STYLE_TEXT},
                                              {"MEANING", "help", STYLE_TEXT},
                                              {0}};
-    static const struct column params[] = {{"PARAMETER", "name", STYLE_TEXT},
-                                           {"DEFAULT", "default", STYLE_TEXT},
-                                           {"CHOICES", "choices", STYLE_TEXT},
-                                           {"MEANING", "help", STYLE_TEXT},
-                                           {0}};
+    static const struct column params[] = {
+        {"PARAMETER", "name", STYLE_TEXT},  {"REQUIRED", "required", STYLE_TEXT},
+        {"DEFAULT", "default", STYLE_TEXT}, {"CHOICES", "choices", STYLE_TEXT},
+        {"MEANING", "help", STYLE_TEXT},    {0}};
+    const msgpack_object *value = value_get(op, "value");
 
     printf("%s: %s\n\n", table_cell(op, "name", STYLE_TEXT).text,
            table_cell(op, "help", STYLE_TEXT).text);
     table_print(value_get(op, "operands"), operands, NULL);
     putchar('\n');
     table_print(value_get(op, "params"), params, "no parameters");
+    if (value && value->type == MSGPACK_OBJECT_BOOLEAN && value->via.boolean)
+        puts("\nThe result is the number \"value\".");
 }
 
 bool command_ops(struct client *client, struct words words, struct error *error)

@@ -9,6 +9,8 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#define MOST_DIGITS 18 /* that any int64 holds */
+
 static const char *const job_keys[] = {"op",    "args",  "device", "priority", "timeout", "key",
                                        "label", "after", "keep",   "explain",  "trace",   NULL};
 static const char *const *const option_keys = job_keys + 2;
@@ -196,6 +198,41 @@ static bool parse_scalar(struct draft *draft, const char *name, const char *text
     return true;
 }
 
+/* 2, 1,2,3 or [1,2,3]. A list of one becomes its number. */
+static bool parse_reals(struct draft *draft, const struct param_spec *param, const char *text,
+                        msgpack_object *value, struct error *error)
+{
+    bool has_brackets = text[0] == '[';
+    const char *at = text + has_brackets;
+    double number;
+
+    if (!new_list(draft, param->count, value, error))
+        return false;
+    for (int i = 0; i < param->count && (i == 0 || *at == ','); i++) {
+        at += i > 0;
+        if (!scan_number(&at, &number))
+            break;
+        append_item(value, number_value(number));
+    }
+    if ((int)value->via.array.size != param->count || strcmp(at, has_brackets ? "]" : "") != 0)
+        return error_set(error, ERROR_BAD_ARGUMENT, "%s must be %d real number%s, not \"%s\"",
+                         param->name, param->count, param->count > 1 ? "s with commas" : "", text);
+    if (param->count == 1)
+        *value = number_value(number);
+    return true;
+}
+
+static bool parse_size(const char *name, const char *text, msgpack_object *value,
+                       struct error *error)
+{
+    *value = (msgpack_object){.type = MSGPACK_OBJECT_POSITIVE_INTEGER};
+    if (!text[0] || text[strspn(text, "0123456789")] || strlen(text) > MOST_DIGITS)
+        return error_set(error, ERROR_BAD_ARGUMENT, "%s must be a whole number from 0, not \"%s\"",
+                         name, text);
+    value->via.u64 = strtoull(text, NULL, 10);
+    return true;
+}
+
 bool draft_set_param(struct draft *draft, const struct param_spec *param, const char *text,
                      struct error *error)
 {
@@ -204,6 +241,10 @@ bool draft_set_param(struct draft *draft, const struct param_spec *param, const 
     msgpack_object value = text_value(text, strlen(text));
 
     if (param->kind == PARAM_SCALAR && !parse_scalar(draft, param->name, text, &value, error))
+        return false;
+    if (param->kind == PARAM_REALS && !parse_reals(draft, param, text, &value, error))
+        return false;
+    if (param->kind == PARAM_SIZE && !parse_size(param->name, text, &value, error))
         return false;
     if (param->kind == PARAM_FLAG && (is_true || is_false))
         value = flag_value(is_true);
@@ -247,11 +288,13 @@ static bool take_named_word(struct draft *draft, const char *word, unsigned *see
 
 static bool take_positional_word(struct draft *draft, const char *word, struct error *error)
 {
-    for (int i = 0; i < draft->op->operand_count; i++)
+    int count = draft_array_count(draft->op);
+
+    for (int i = 0; i < count; i++)
         if (!draft_has_operand(draft, i))
             return set_operand(draft, i, word, error);
-    return error_set(error, ERROR_BAD_ARGUMENT, "%s takes %d arrays, so \"%s\" is one too many",
-                     draft->op->name, draft->op->operand_count, word);
+    return error_set(error, ERROR_BAD_ARGUMENT, "%s takes %d array%s, so \"%s\" is one too many",
+                     draft->op->name, count, count == 1 ? "" : "s", word);
 }
 
 static bool take_words(struct draft *draft, const char **words, size_t count, struct error *error)

@@ -38,6 +38,12 @@ const msgpack_object *settings_get(const struct settings *settings, const char *
 bool draft_set_param(struct draft *draft, const struct param_spec *param, const char *text,
                      struct error *error);
 
+/* How many operands may be given. */
+static inline int draft_array_count(const struct op *op)
+{
+    return op->operand_count - op->operands[op->operand_count - 1].is_value;
+}
+
 static inline bool draft_has_operand(const struct draft *draft, int operand)
 {
     return draft->operands[operand].descriptor.type != MSGPACK_OBJECT_NIL;

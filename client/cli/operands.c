@@ -73,12 +73,29 @@ static bool join_path(const char *folder, msgpack_object_str name, char *path, s
     return true;
 }
 
+static bool takes(const struct op *op, enum dtype dtype)
+{
+    return op->dtypes & 1U << dtype;
+}
+
+/* Factors of one 16-bit type, which need no widening. */
+static bool is_half_product(const struct operands *operands, const struct draft *draft)
+{
+    enum dtype dtype = operands->held[GEMM_A].view.dtype;
+    enum dtype c = operands->is_given[GEMM_C] ? operands->held[GEMM_C].view.dtype : dtype;
+
+    return dtype_is_half(dtype) && takes(draft->op, dtype) && !has_complex_scalar(draft) &&
+           operands->held[GEMM_B].view.dtype == dtype && (c == dtype || c == DTYPE_FLOAT32);
+}
+
 /* Widens the files. An array that is no file keeps its type, and the check names any conflict. */
 static bool widen_files(struct operands *operands, struct client *client, const struct draft *draft,
                         const struct array_spec *specs, enum place place, struct error *error)
 {
     struct demands demands = {.is_complex = has_complex_scalar(draft)};
 
+    if (is_half_product(operands, draft))
+        return true;
     for (int i = 0; i < LIMIT_OPERANDS; i++)
         if (operands->is_given[i])
             demand(&demands, operands->held[i].view.dtype);
@@ -99,7 +116,8 @@ bool operands_load(struct operands *operands, struct client *client, const struc
                    enum place place, struct error *error)
 {
     struct array_spec specs[LIMIT_OPERANDS] = {0};
-    const enum dtype *text_dtype = NULL;
+    const enum dtype single = DTYPE_FLOAT32;
+    const enum dtype *text_dtype = takes(draft->op, DTYPE_FLOAT64) ? NULL : &single;
 
     for (int i = 0; i < draft->op->operand_count; i++) {
         if (!(operands->is_given[i] = draft_has_operand(draft, i)))
@@ -118,7 +136,8 @@ bool operands_load(struct operands *operands, struct client *client, const struc
               held_read(&operands->held[i], client, path, text_dtype, place, error)))
             return false;
     }
-    return (!draft->op->computes || widen_files(operands, client, draft, specs, place, error)) &&
+    return (call_family(&draft->call) == FAMILY_TRANSPOSE ||
+            widen_files(operands, client, draft, specs, place, error)) &&
            operands_check(operands, draft, error);
 }
 

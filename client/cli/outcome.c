@@ -3,6 +3,7 @@
 #include "client/cli/document.h"
 #include "client/cli/table.h"
 #include "client/formats/array_file.h"
+#include "client/formats/element.h"
 #include "proto/value.h"
 
 #include <inttypes.h>
@@ -147,6 +148,15 @@ bool outcome_files_differ(const struct client *client)
 
 /* Writing */
 
+/* A scalar result as the daemon gave it, or NULL if the output is an array. */
+static const msgpack_object *number_of(const struct outcome *outcome, size_t output)
+{
+    const msgpack_object *value =
+        value_get(value_get(&outcome->answer->value, "outputs"), outcome->outputs[output].name);
+
+    return value && value->type != MSGPACK_OBJECT_MAP ? value : NULL;
+}
+
 static bool pack_outputs(const struct outcome *outcome, bool with_data, msgpack_packer *packer,
                          struct error *error)
 {
@@ -155,6 +165,10 @@ static bool pack_outputs(const struct outcome *outcome, bool with_data, msgpack_
         const struct held *held = &outcome->outputs[i].held;
 
         pack_text(packer, outcome->outputs[i].name);
+        if (number_of(outcome, i)) {
+            msgpack_pack_object(packer, *number_of(outcome, i));
+            continue;
+        }
         if (with_data) {
             if (!held_pack(held, packer, error))
                 return false;
@@ -239,8 +253,15 @@ static void print_summary(const struct outcome *outcome)
     if (path.text[0])
         printf(" (%s)", path.text);
     putchar('\n');
-    for (size_t i = 0; i < outcome->output_count; i++)
-        held_print(&outcome->outputs[i].held, outcome->outputs[i].name);
+    for (size_t i = 0; i < outcome->output_count; i++) {
+        const struct held *held = &outcome->outputs[i].held;
+        const char *name = outcome->outputs[i].name;
+
+        if (number_of(outcome, i))
+            printf("%s: %s\n", name, element_text(held->view.dtype, held->memory, 0).text);
+        else
+            held_print(held, name);
+    }
 }
 
 bool outcome_print(const struct client *client, const struct outcome *outcome, struct error *error)

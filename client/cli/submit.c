@@ -24,14 +24,13 @@ struct submission {
     bool runs, is_stored;
 };
 
-static void print_operation(const struct op *op)
+static void print_operations(void)
 {
-    printf("  %s", op->name);
-    for (int i = 0; i < op->operand_count; i++)
-        printf(op->operands[i].is_output ? " [%s]" : " %s", op->operands[i].name);
-    for (const struct param_spec *const *param = op->params; *param; param++)
-        printf(" [%s=]", (*param)->name);
-    printf("\n      %s\n", op->help);
+    const int per_line = 8;
+
+    for (enum op_id id = 0; id < OP_COUNT; id++)
+        printf("%s%s", id % per_line ? " " : "\n  ", op_get(id)->name);
+    putchar('\n');
 }
 
 static void print_help(void)
@@ -42,9 +41,8 @@ static void print_help(void)
         "Runs a job on the hcd daemon. An ARRAY is a .npy, .mtx, .csv or .tsv file, or @NAME\n"
         "for one in the daemon. -o OUTPUT=FILE picks one output; FILE may have {id} and {key}.\n\n"
         "  hc-submit gemm A.npy B.csv alpha=2 -o C.npy\n\n"
-        "Operations (\"hcd ops OPERATION\" tells more):\n");
-    for (enum op_id id = 0; id < OP_COUNT; id++)
-        print_operation(op_get(id));
+        "Operations (\"hcd ops OPERATION\" tells its arguments):");
+    print_operations();
     arguments_print_options(TAKES_ALL);
     printf("\nExit status: 0 done, 1 the job failed, 2 bad usage or input, 3 no daemon.\n");
 }
@@ -79,7 +77,6 @@ static bool plan(struct submission *submission, struct error *error)
             arguments_refuse(&client->arguments, TAKES_RESULT, "a job with --detach", error)) &&
            (!key || value_text(key, "key", submission->key, sizeof submission->key, error)) &&
            (!client_has(client, OPTION_IN_PLACE) || apply_in_place(draft, error)) &&
-           (!client_has(client, OPTION_VERIFY) || verify_supports(draft->call.op, error)) &&
            (!trace || output_check(trace, error)) &&
            (!saved || document_check_output(saved, error)) &&
            outcome_check_files(client, draft->op, 0, submission->key, error);
@@ -140,9 +137,13 @@ static bool save_job(const struct submission *submission, const char *path, stru
 
 /* Building the job */
 
-static bool is_read(const struct operands *operands, int operand)
+/* Even unread, a computation's output may tell a size or a type. */
+static bool is_needed(const struct operands *operands, int operand)
 {
-    return operands->is_given[operand] && (operands->call.operands[operand].access & ACCESS_READ);
+    const struct call *call = &operands->call;
+
+    return operands->is_given[operand] &&
+           (op_get(call->op)->computes || (call->operands[operand].access & ACCESS_READ));
 }
 
 static bool check_in_place(const struct submission *submission, struct error *error)
@@ -167,7 +168,7 @@ static bool keep_originals(struct submission *submission, struct evidence *evide
     for (int i = 0; i < LIMIT_OPERANDS; i++) {
         const struct held *held = &operands->held[i];
 
-        layout.is_given[i] = is_read(operands, i);
+        layout.is_given[i] = is_needed(operands, i);
         if (layout.is_given[i] && (held->is_named || operands->is_written[i])) {
             if (!held_copy(&originals->held[i], submission->client, held, held->view.dtype,
                            PLACE_PLAIN, error))
@@ -199,8 +200,8 @@ static bool add_operand(struct submission *submission, struct hcd_job *job, int 
         return true;
     }
 
-    /* The job gets a value of its own to overwrite, if it reads one at all. */
-    if (!is_read(operands, operand))
+    /* The job gets a value of its own to overwrite, if it needs one at all. */
+    if (!is_needed(operands, operand))
         return true;
     if (held->is_named &&
         !held_convert(held, submission->client, held->view.dtype, PLACE_BY_SIZE, error))

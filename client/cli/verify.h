@@ -1,4 +1,4 @@
-/* Checking a result on the host. An operation joins with one function in the table of verify.c. */
+/* Checking a result on the host, by the family of its operation. */
 #pragma once
 
 #include "proto/op.h"
@@ -8,15 +8,10 @@ struct evidence {
     const struct call *call;
     const char *before[LIMIT_OPERANDS]; /* what call->operands[i].view is a view of */
     struct {
-        struct view view;
+        struct view view; /* as the result gives it */
         const char *memory;
     } after[LIMIT_OPERANDS];
 };
 
-/* Fails if the operation has no reference. */
-bool verify_supports(enum op_id op, struct error *error);
-
 /* A mismatch is ERROR_DEVICE_FAILED. Otherwise `finding` tells what was checked. */
 bool verify(const struct evidence *evidence, struct phrase *finding, struct error *error);
-
-bool verify_gemm(const struct evidence *evidence, struct phrase *finding, struct error *error);

@@ -1,5 +1,5 @@
 add_library(hcd_formats STATIC
-  array_file.c csv.c decimal.c element.c half.c input.c json_print.c json_read.c
+  array_file.c csv.c decimal.c element.c input.c json_print.c json_read.c
   mtx.c mtx_parser.c npy.c npy_header.c output.c)
 target_link_libraries(hcd_formats PUBLIC hcd_proto PRIVATE PkgConfig::jansson)
 

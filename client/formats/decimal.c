@@ -1,6 +1,6 @@
 #include "client/formats/decimal.h"
 
-#include "client/formats/half.h"
+#include "proto/half.h"
 
 #include <fenv.h>
 #include <float.h>
@@ -191,8 +191,8 @@ static double odd_double(const struct decimal *decimal)
 
 static double narrow(double value, enum dtype dtype)
 {
-    if (dtype == DTYPE_FLOAT16)
-        return half_decode(half_encode(value));
+    if (dtype_is_half(dtype))
+        return half_decode(dtype, half_encode(dtype, value));
     return dtype_is_double(dtype) ? value : (float)value;
 }
 
@@ -290,7 +290,7 @@ struct phrase decimal_text(double value, enum dtype dtype)
     }
 
     /* Whatever is shorter than the type's sure digits shows up among them, followed by zeros. */
-    int count = dtype == DTYPE_FLOAT16 ? 3 : dtype_is_double(dtype) ? DBL_DIG : FLT_DIG;
+    int count = dtype_is_half(dtype) ? 2 : dtype_is_double(dtype) ? DBL_DIG : FLT_DIG;
     expand(fabs(value), &full);
     for (; count < full.count; count++) {
         shorten(&full, count, &shorter);

@@ -1,8 +1,8 @@
 #include "client/formats/element.h"
 
 #include "client/formats/decimal.h"
-#include "client/formats/half.h"
 #include "client/formats/walk.h"
+#include "proto/half.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -55,8 +55,8 @@ long double complex element_get(enum dtype dtype, const void *memory, int64_t in
         return (int64_t)(element.integer << unused_bits) >> unused_bits;
     }
     default:
-        if (dtype == DTYPE_FLOAT16)
-            return half_decode(element.half);
+        if (dtype_is_half(dtype))
+            return half_decode(dtype, element.half);
         if (dtype_is_double(dtype))
             return element_complex(element.doubles[0], element.doubles[1]);
         return element_complex(element.singles[0], element.singles[1]);
@@ -80,8 +80,8 @@ static bool encode_float(enum dtype dtype, long double value, union element *ele
 {
     double rounded;
 
-    if (dtype == DTYPE_FLOAT16)
-        rounded = half_decode(element->half = half_encode(value));
+    if (dtype_is_half(dtype))
+        rounded = half_decode(dtype, element->half = half_encode(dtype, value));
     else if (dtype_is_double(dtype))
         rounded = element->doubles[part] = (double)value;
     else

@@ -141,6 +141,21 @@ static void write_header(FILE *stream, const struct view *view, enum array_order
     fprintf(stream, "%-*s\n", (int)length - 1, text);
 }
 
+/* The format has no name for bfloat16, which is the upper half of a float32. */
+static void write_widened(FILE *stream, const struct view *view, const char *memory)
+{
+    struct view wide = *view;
+    char element[sizeof(float)] = "";
+
+    wide.dtype = DTYPE_FLOAT32;
+    write_header(stream, &wide, ORDER_C);
+    for (struct walk walk = walk_start(view, ORDER_C); walk.remaining > 0 && !ferror(stream);
+         walk_step(&walk)) {
+        memcpy(element + 2, memory + walk.offset * 2, 2);
+        fwrite(element, sizeof element, 1, stream);
+    }
+}
+
 void npy_write(FILE *stream, const struct view *view, const void *memory)
 {
     bool fortran = !view_is_dense(view, ORDER_C) && view_is_dense(view, ORDER_F);
@@ -148,6 +163,10 @@ void npy_write(FILE *stream, const struct view *view, const void *memory)
     struct view runs = fortran ? view_transposed(view) : *view;
     int64_t run = 1;
 
+    if (view->dtype == DTYPE_BFLOAT16) {
+        write_widened(stream, view, memory);
+        return;
+    }
     write_header(stream, view, fortran ? ORDER_F : ORDER_C);
     if (view_count(view) == 0)
         return;

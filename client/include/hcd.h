@@ -245,6 +245,7 @@ void hcd_job_update(struct hcd_job *job, const char *name, struct hcd_view view)
 
 void hcd_job_number(struct hcd_job *job, const char *name, double value);
 void hcd_job_complex(struct hcd_job *job, const char *name, double real, double imaginary);
+void hcd_job_numbers(struct hcd_job *job, const char *name, const double *values, size_t count);
 void hcd_job_integer(struct hcd_job *job, const char *name, int64_t value);
 void hcd_job_flag(struct hcd_job *job, const char *name, bool value);
 void hcd_job_text(struct hcd_job *job, const char *name, const char *value);
@@ -379,7 +380,14 @@ const char *hcd_result_path(const struct hcd_result *result);
 /* The time of a stage: "queued", "transfer", "compute" or "total". 0 for any other. */
 double hcd_result_seconds(const struct hcd_result *result, const char *stage);
 
-/* A view for reading an output. A large one is mapped, not copied; a kept one is brought home. */
+/* The scalar result of an operation such as dot. `imaginary` may be NULL. */
+enum hcd_status hcd_result_value(const struct hcd_result *result, double *real, double *imaginary,
+                                 struct hcd_error *error);
+
+/*
+ * A view for reading an output. A large one is mapped, not copied; a kept one is brought home. The
+ * scalar result "value" has rank 0, and is int64, float64 or complex128.
+ */
 enum hcd_status hcd_result_output(struct hcd_result *result, const char *name,
                                   struct hcd_view *view, struct hcd_error *error);
 

@@ -174,6 +174,17 @@ void hcd_job_complex(struct hcd_job *job, const char *name, double real, double 
     msgpack_pack_double(packer, imaginary);
 }
 
+void hcd_job_numbers(struct hcd_job *job, const char *name, const double *values, size_t count)
+{
+    msgpack_packer *packer = begin_value(job, ARGS, name);
+
+    if (!packer)
+        return;
+    msgpack_pack_array(packer, count);
+    for (size_t i = 0; i < count; i++)
+        msgpack_pack_double(packer, values[i]);
+}
+
 void hcd_job_integer(struct hcd_job *job, const char *name, int64_t value)
 {
     msgpack_packer *packer = begin_value(job, ARGS, name);

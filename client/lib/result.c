@@ -14,6 +14,10 @@ struct result_output {
     bool has_view;
     struct hcd_view view;
     struct hcd_array *mapped;
+    union {
+        int64_t integer;
+        double parts[2];
+    } number; /* what a scalar result's view points at */
 };
 
 /* Whatever it points at, but for the targets and mappings, lives in the reply's zone. */
@@ -193,7 +197,7 @@ const void *hcd_result_packed(const struct hcd_result *result, size_t *size)
     return message->bytes + start;
 }
 
-static struct result_output *find_output(struct hcd_result *result, const char *name,
+static struct result_output *find_output(const struct hcd_result *result, const char *name,
                                          struct error *error)
 {
     if (!status_require(result, error) || !status_require(name, error))
@@ -242,6 +246,30 @@ static bool view_inline(struct hcd_result *result, struct result_output *output,
     return array_fill(spec, memory, error);
 }
 
+/* A number, or [re, im]. */
+static bool read_number(const msgpack_object *value, double parts[2], struct error *error)
+{
+    parts[1] = 0;
+    if (value->type != MSGPACK_OBJECT_ARRAY || value->via.array.size != 2)
+        return value_number(value, "the value", &parts[0], error);
+    return value_number(&value->via.array.ptr[0], "the value", &parts[0], error) &&
+           value_number(&value->via.array.ptr[1], "the value", &parts[1], error);
+}
+
+static bool view_number(struct result_output *output, struct error *error)
+{
+    msgpack_object_type type = output->descriptor->type;
+
+    output->view = (struct hcd_view){
+        .dtype = type == MSGPACK_OBJECT_ARRAY ? HCD_COMPLEX128 : HCD_FLOAT64,
+        .data = &output->number,
+    };
+    if (type != MSGPACK_OBJECT_POSITIVE_INTEGER && type != MSGPACK_OBJECT_NEGATIVE_INTEGER)
+        return read_number(output->descriptor, output->number.parts, error);
+    output->view.dtype = HCD_INT64;
+    return value_int(output->descriptor, "the value", &output->number.integer, error);
+}
+
 static bool make_view(struct hcd_result *result, struct result_output *output, struct error *error)
 {
     struct array_spec spec;
@@ -249,6 +277,8 @@ static bool make_view(struct hcd_result *result, struct result_output *output, s
     list_for_each (target, &result->targets.list, struct target, link)
         if (strcmp(target->name, output->name) == 0)
             return view_target(result, &target->given, &output->view, error);
+    if (output->descriptor->type != MSGPACK_OBJECT_MAP)
+        return view_number(output, error);
     if (value_get(output->descriptor, "shared"))
         return error_set(error, ERROR_BAD_ARGUMENT,
                          "it was written over a copy of an input; pass that with hcd_job_update");
@@ -259,6 +289,21 @@ static bool make_view(struct hcd_result *result, struct result_output *output, s
     if (spec.form == ARRAY_INLINE)
         return view_inline(result, output, &spec, error);
     return error_set(error, ERROR_BAD_MESSAGE, "it came neither inline nor as a ref");
+}
+
+enum hcd_status hcd_result_value(const struct hcd_result *result, double *real, double *imaginary,
+                                 struct hcd_error *error)
+{
+    struct error cause;
+    struct result_output *output = find_output(result, "value", &cause);
+    double parts[2];
+
+    if (!output || !status_require(real, &cause) || !read_number(output->descriptor, parts, &cause))
+        return status_fail(&cause, error);
+    *real = parts[0];
+    if (imaginary)
+        *imaginary = parts[1];
+    return HCD_OK;
 }
 
 enum hcd_status hcd_result_output(struct hcd_result *result, const char *name,

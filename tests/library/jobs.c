@@ -60,6 +60,35 @@ static void transposes(void **state)
     assert_memory_equal(b, expected, sizeof b);
 }
 
+static void lists_go_in_and_scalars_come_out(void **state)
+{
+    float x[] = {1, 2}, y[] = {3, -4};
+    struct hcd_job *rotation = hcd_job_new("rotm"), *product = hcd_job_new("dotc");
+    struct hcd_result *result;
+    struct hcd_error error;
+    struct hcd_view value;
+    double real, imaginary;
+
+    hcd_job_update(rotation, "x", hcd_vector(HCD_FLOAT32, 2, x));
+    hcd_job_update(rotation, "y", hcd_vector(HCD_FLOAT32, 2, y));
+    hcd_job_numbers(rotation, "param", (double[]){-1, 1, 2, 3, 4}, 5);
+    assert_ok(hcd_run(*state, rotation, &result, &error));
+    assert_true(x[0] == 10 && x[1] == -10 && y[0] == 14 && y[1] == -12);
+    assert_int_equal(hcd_result_value(result, &real, NULL, NULL), HCD_NOT_FOUND);
+    hcd_result_free(result);
+
+    hcd_job_input(product, "x", hcd_vector(HCD_COMPLEX64, 1, x));
+    hcd_job_input(product, "y", hcd_vector(HCD_COMPLEX64, 1, y));
+    assert_ok(hcd_run(*state, product, &result, &error));
+    assert_ok(hcd_result_value(result, &real, &imaginary, &error));
+    assert_true(real == 260 && imaginary == 20);
+    assert_ok(hcd_result_output(result, "value", &value, &error));
+    assert_true(value.rank == 0 && value.dtype == HCD_COMPLEX128 && *(double *)value.data == real);
+    hcd_result_free(result);
+    hcd_job_free(rotation);
+    hcd_job_free(product);
+}
+
 static void results_tell_all_and_leave_nothing(void **state)
 {
     size_t arrays = rig_count_arrays(*state);
@@ -261,6 +290,7 @@ int run_job_tests(void)
         RIG_TEST(plain_memory_of_any_size),
         RIG_TEST(views_leave_their_gaps_alone),
         RIG_TEST(transposes),
+        RIG_TEST(lists_go_in_and_scalars_come_out),
         RIG_TEST(results_tell_all_and_leave_nothing),
         RIG_TEST(kept_outputs_feed_further_jobs),
         RIG_TEST(shared_arrays_are_used_where_they_lie),

@@ -1,7 +1,7 @@
 /* Numbers as text, and conversion between element types. */
 #include "client/formats/decimal.h"
 #include "client/formats/element.h"
-#include "client/formats/half.h"
+#include "proto/half.h"
 #include "tests/unit/formats_rig.h"
 
 #include <math.h>
@@ -95,15 +95,27 @@ static void float32_text_survives_float64(void **state)
     assert_true((float)strtod(decimal_text(value, DTYPE_FLOAT32).text, NULL) == value);
 }
 
-static void every_float16_reads_back(void **state)
+static void read_back(enum dtype dtype, unsigned bits, unsigned quiet_nan)
+{
+    double value = half_decode(dtype, bits);
+    struct phrase phrase = decimal_text(value, dtype);
+    unsigned expected = isnan(value) ? (bits & 0x8000) | quiet_nan : bits;
+
+    assert_int_equal(half_encode(dtype, parse(phrase.text, dtype)), expected);
+}
+
+static void every_half_reads_back(void **state)
 {
     (void)state;
     for (unsigned bits = 0; bits <= UINT16_MAX; bits++) {
-        double value = half_decode(bits);
-        struct phrase phrase = decimal_text(value, DTYPE_FLOAT16);
-        unsigned expected = isnan(value) ? (bits & 0x8000) | 0x7e00 : bits;
+        union {
+            uint32_t bits;
+            float value;
+        } wide = {bits << 16};
 
-        assert_int_equal(half_encode(parse(phrase.text, DTYPE_FLOAT16)), expected);
+        read_back(DTYPE_FLOAT16, bits, 0x7e00);
+        read_back(DTYPE_BFLOAT16, bits, 0x7fc0);
+        assert_true(isnan(wide.value) || half_decode(DTYPE_BFLOAT16, bits) == wide.value);
     }
 }
 
@@ -180,7 +192,7 @@ int main(void)
         cmocka_unit_test(bad_numbers_are_refused),
         cmocka_unit_test(text_is_short),
         cmocka_unit_test(float32_text_survives_float64),
-        cmocka_unit_test(every_float16_reads_back),
+        cmocka_unit_test(every_half_reads_back),
         cmocka_unit_test(conversion_follows_strides_and_order),
         cmocka_unit_test(integer_types_hold_just_their_range),
         cmocka_unit_test(floats_lose_nothing_but_rounding),
