@@ -20,6 +20,7 @@ bool launch_kernel(struct launch *launch, cl_kernel kernel, const struct grid *g
 {
     size_t global[3] = {0};
     cl_uint rank = 0;
+    bool needs_event = !launch->first || !launch->is_followed;
     cl_event event;
 
     for (cl_uint i = 0; i < count; i++) {
@@ -32,12 +33,13 @@ bool launch_kernel(struct launch *launch, cl_kernel kernel, const struct grid *g
     if (programs_note_launch(launch->device->programs, kernel, global, grid->local))
         launch->was_cold = true;
 
-    cl_int status =
-        clEnqueueNDRangeKernel(launch->device->compute, kernel, rank, NULL, global, grid->local,
-                               launch->after.count, wait_list_events(&launch->after), &event);
+    cl_int status = clEnqueueNDRangeKernel(
+        launch->device->compute, kernel, rank, NULL, global, grid->local, launch->after.count,
+        wait_list_events(&launch->after), needs_event ? &event : NULL);
     if (!opencl_check(status, "launching a kernel", error))
         return false;
-    keep_event(launch, event);
+    if (needs_event)
+        keep_event(launch, event);
     return true;
 }
 

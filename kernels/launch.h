@@ -22,6 +22,7 @@ struct launch {
     const char *path;          /* names the arithmetic, or is NULL where there is none */
     const char *fallback_path; /* named too if `fell_back` is set once the commands are complete */
     cl_uint fell_back;
+    bool is_followed; /* for now, more commands are sure to come, so kernels need no event */
 
     /* Kept by launch_kernel and launch_read. */
     cl_event first, last;

@@ -31,7 +31,7 @@ enum op_id {
  *   An input that `is_conjugated` is conjugated as it is read. No real operand is.
  * - Vectors have rank 1. An input may have any strides, an output any that keep its elements apart.
  * - The output is the last operand. With beta = 0 its old contents are not read.
- * - A zero alpha has left the inputs without elements, except in scal.
+ * - A zero alpha has left the inputs without elements, except in scal. trmv and trsv have 1.
  * - What `form` does not reference may be NaN, and is never changed. The imaginary part of a
  *   Hermitian diagonal is never read; an update sets it to zero, as in reference BLAS.
  *

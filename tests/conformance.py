@@ -1,14 +1,15 @@
-"""What each operation must give, and a way to hold a device to it.
+"""A way to hold a device to an operation's reference.
 
-A case places operands in flat buffers, between guard elements. After the job, its output must be
+A case places operands in flat buffers, between guard elements. After the job, its outputs must be
 within the operation's bound of the reference, and every other byte must be as it was.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from harness import Client, Shared, View, random_array
+from harness.arrays import BFLOAT16, converted, named_type
+from references import KEPT, OPERATIONS
 
 GUARD = 67  # elements; odd, so that no operand is aligned to a vector
 TRANSPORTS = ["inline", "fd", "ref", "kept"]
@@ -29,44 +30,18 @@ INPUT_LAYOUTS = LAYOUTS | {
 }
 
 
-def operated(matrix, trans):
-    return {"N": matrix, "T": matrix.T, "C": matrix.conj().T}[trans]
+def pick(rng, choices):
+    return list(choices)[rng.integers(len(choices))]
 
 
-def gemm_reference(a, b, c=None, alpha=1, beta=0, transa="N", transb="N", precision="auto"):
-    info = np.finfo(a.dtype)
-    # A host BLAS may skip zeros, and so lose a NaN. Long doubles never go through one.
-    is_plain = info.bits == 32 and np.isfinite(a).all() and np.isfinite(b).all()
-    wide = np.result_type(a, np.float64 if is_plain else np.longdouble)
-    a, b = operated(a, transa).astype(wide), operated(b, transb).astype(wide)
-    exact = np.zeros((a.shape[0], b.shape[1]), wide)
-    size = np.zeros_like(exact.real)
-    if alpha != 0:
-        exact += a @ b if alpha == 1 else alpha * (a @ b)
-        size += abs(alpha) * (abs(a) @ abs(b))
-    if beta != 0:
-        exact += beta * c.astype(wide)
-        size += abs(beta) * abs(c.astype(wide))
-    factor = (a.shape[1] + 2) * float(info.eps) / 2
-    if precision == "fast" and info.bits == 32:
-        factor += 2.0**-9  # TF32 keeps 11 bits of both inputs
-    return exact, factor * size
-
-
-def transpose_reference(a, b=None, conjugate=False, in_place=False):
-    return (a.conj() if conjugate and a.dtype.kind == "c" else a).T.copy(), None
-
-
-@dataclass(frozen=True)
-class Operation:
-    output: str
-    reference: Callable  # gives the values and each one's bound, or None for the very same bits
-
-
-OPERATIONS = {
-    "gemm": Operation("c", gemm_reference),
-    "transpose": Operation("b", transpose_reference),
-}
+def strides_of(shape, layout):
+    """A vector lies as a column does, and a batch as one tall matrix."""
+    if len(shape) == 1:
+        return INPUT_LAYOUTS[layout](shape[0], 1)[:1]
+    if len(shape) == 2:
+        return INPUT_LAYOUTS[layout](*shape)
+    row, column = INPUT_LAYOUTS[layout](shape[0] * shape[1], shape[2])
+    return shape[1] * row, row, column
 
 
 def assert_within(actual, exact, bound, what=""):
@@ -76,6 +51,7 @@ def assert_within(actual, exact, bound, what=""):
         bits = f"V{exact.itemsize}"
         right = actual.view(bits) == exact.view(bits)
     else:
+        actual = converted(actual, exact.dtype) if actual.dtype == BFLOAT16 else actual
         with np.errstate(invalid="ignore"):
             near = abs(actual - exact) <= bound
         if exact.dtype.kind == "c":  # which part of a complex product is Inf depends on the formula
@@ -84,7 +60,7 @@ def assert_within(actual, exact, bound, what=""):
             alike = (actual == exact) | (np.isnan(actual) & np.isnan(exact))
         right = np.where(np.isfinite(exact), near, alike)
     if not right.all():
-        first = tuple(np.argwhere(~right)[0])
+        first = tuple(np.argwhere(~np.asarray(right))[0])
         raise AssertionError(
             f"{what}: {np.count_nonzero(~right)} of {right.size} elements are wrong; {first} is "
             f"{actual[first]}, not {exact[first]} ± {0 if bound is None else bound[first]}"
@@ -93,13 +69,21 @@ def assert_within(actual, exact, bound, what=""):
 
 @dataclass(frozen=True)
 class Target:
+    """A device, or with an id of "all", every device at once."""
+
     client: Client
     device: dict
 
     def run(self, op, **keys):
-        result = self.client.run(op, device=self.device["id"], **keys)
-        assert set(result["devices"]) <= {self.device["id"]}
+        result = self.client.run(op, device=self.device["id"], explain=True, **keys)
+        assert self.device["id"] == "all" or set(result["devices"]) <= {self.device["id"]}
         return result
+
+    def output(self, result, name):
+        if name != "value":
+            return self.client.output(result, name)
+        value = result["outputs"][name]
+        return np.asarray(complex(*value) if isinstance(value, list) else value)
 
 
 class Case:
@@ -107,49 +91,64 @@ class Case:
 
     def __init__(self, rng, dtype):
         self.rng = rng
-        self.dtype = np.dtype(dtype)
+        self.dtype = named_type(dtype)
         self.buffers = []
 
-    def blank(self, shape, layout="rows"):
-        """A matrix of guard values in a new buffer. Floating guards are NaNs that all differ."""
-        strides = INPUT_LAYOUTS[layout](*shape)
+    def blank(self, shape, layout="rows", dtype=None):
+        """An array of guard values in a new buffer. Floating guards are NaNs that all differ."""
+        dtype = named_type(dtype or self.dtype)
+        strides = strides_of(shape, layout)
         reaches = [max(size - 1, 0) * stride for size, stride in zip(shape, strides, strict=True)]
         offset = GUARD - sum(reach for reach in reaches if reach < 0)
-        buffer = random_array(self.rng, [2 * GUARD + 1 + sum(map(abs, reaches))], self.dtype)
-        if self.dtype.kind in "fc":
+        buffer = random_array(self.rng, [2 * GUARD + 1 + sum(map(abs, reaches))], dtype)
+        if dtype.kind in "fcV":
             bits = buffer.view(f"u{buffer.real.itemsize}")
-            bits |= np.array(np.nan, buffer.real.dtype).view(bits.dtype)
+            bits |= converted([np.nan], buffer.real.dtype).view(bits.dtype)
         self.buffers.append(buffer)
         return View(len(self.buffers) - 1, offset, tuple(shape), strides)
 
-    def holding(self, values, layout="rows"):
-        view = self.blank(np.shape(values), layout)
-        view.within(self.buffers[view.base])[...] = values
+    def values(self, view):
+        return view.within(self.buffers[view.base])
+
+    def holding(self, values, layout="rows", dtype=None):
+        view = self.blank(np.shape(values), layout, dtype)
+        self.values(view)[...] = converted(values, self.buffers[view.base].dtype)
         return view
 
-    def random(self, shape, layout="rows"):
-        return self.holding(random_array(self.rng, shape, self.dtype), layout)
+    def random(self, shape, layout="rows", dtype=None):
+        return self.holding(random_array(self.rng, shape, self.dtype), layout, dtype)
+
+    def arguments(self, args):
+        """With a copy of its values in place of each view."""
+        return self._bind(args, lambda view: self.values(view).copy("K"))
 
     def check(self, target, transport, op, written=None, **args):
         """`written` is where the output goes, if no argument says so. Returns the job's result."""
-        operation = OPERATIONS[op]
-        written = written or args[operation.output]
         what = f"{op} of {self.dtype} by {transport}, {args}"
-        values = self._bind(args, lambda view: view.within(self.buffers[view.base]).copy("K"))
+        values = self.arguments(args)
         with np.errstate(invalid="ignore", over="ignore"):
-            exact, bound = operation.reference(**values)
+            expected = OPERATIONS[op].reference(**values)
+        places = {name: written or args[name] for name in expected if written or name in args}
 
         if transport == "inline":
-            result = target.run(op, **values)
-            actual = target.client.output(result, operation.output)
+            result, outputs = target.run(op, **values), {}
         else:
             result, after = self._run_on_buffers(target, transport, op, args)
-            actual = written.within(after[written.base]).copy()
-            written.within(after[written.base])[...] = written.within(self.buffers[written.base])
+            outputs = {name: view.within(after[view.base]).copy() for name, view in places.items()}
+            for view in places.values():
+                view.within(after[view.base])[...] = self.values(view)
             for old, new in zip(self.buffers, after, strict=True):
                 assert_within(new, old, None, f"outside the output of {what}")
-        assert actual.dtype == self.dtype, what
-        assert_within(actual, exact, bound, what)
+
+        assert set(result["outputs"]) == set(expected), what
+        for name, (exact, bound) in expected.items():
+            actual = outputs[name] if name in outputs else target.output(result, name)
+            if name != "value":
+                assert actual.dtype == values.get(name, self.buffers[0]).dtype, what
+            if bound is not None and (kept := bound == KEPT).any():
+                assert_within(actual[kept], values[name][kept], None, f"unreferenced in {what}")
+                actual, exact, bound = (np.where(kept, 0, each) for each in (actual, exact, bound))
+            assert_within(actual, exact, bound, f"{name} of {what}")
         return result
 
     @staticmethod

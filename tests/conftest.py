@@ -1,6 +1,7 @@
 """Fixtures for the end-to-end tests, which run the programs in $HCD_BUILD (default: build/)."""
 
 import contextlib
+import functools
 import os
 import signal
 import zlib
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from conformance import Target
 from harness import Daemon, Sandbox, oclgrind_library
 
 TEST_SECONDS = 240
@@ -108,3 +110,49 @@ def test_data():
     if not os.environ.get("HCD_TEST_DATA"):
         pytest.skip("HCD_TEST_DATA is not set")
     return Path(os.environ["HCD_TEST_DATA"]).resolve()
+
+
+# A test that takes `target` runs on every device that is present, in each of its memory modes.
+
+
+def daemon_options(device, mode="auto"):
+    is_simulated = "Oclgrind" in device["platform"]
+    config = f"[device {device['id']}]\nmemory = {mode}\n"
+    config += "doubles = no\n" if is_simulated else ""
+    return {"all_drivers": True, "oclgrind": is_simulated, "config": config}
+
+
+@functools.cache
+def devices_and_modes():
+    with Daemon(all_drivers=True, oclgrind=bool(oclgrind_library())) as daemon:
+        devices = daemon.connect().call("devices")
+    return [
+        pytest.param((device, mode), id=f"{device['id']}-{mode}")
+        for device in devices
+        for mode in sorted(
+            {device["memory_mode"], "buffer"} | ({"svm"} if device["svm"] else set())
+        )
+    ]
+
+
+def pytest_generate_tests(metafunc):
+    if "served" in metafunc.fixturenames:
+        metafunc.parametrize("served", devices_and_modes(), indirect=True, scope="module")
+
+
+@pytest.fixture(scope="module")
+def served(request, program_cache):
+    device, mode = request.param
+    options = daemon_options(device, "auto" if mode == device["memory_mode"] else mode)
+    with Daemon(cache=program_cache, **options) as daemon:
+        described = daemon.connect().devices()[device["id"]]
+        assert described["memory_mode"] == mode
+        yield daemon, described | {"is_default_mode": mode == device["memory_mode"]}
+
+
+@pytest.fixture
+def target(served):
+    daemon, device = served
+    with daemon.connect() as client:
+        yield Target(client, device)
+    daemon.check()

@@ -1,13 +1,13 @@
-"""Every operation, on every device that is present, in each of its memory modes."""
+"""GEMM and transpose, on every device that is present, in each of its memory modes."""
 
-import functools
 import itertools
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from conformance import INPUT_LAYOUTS, LAYOUTS, OPERATIONS, TRANSPORTS, Case, Target, assert_within
-from harness import Daemon, Ref, Shared, View, oclgrind_library, random_array, refused
+from conformance import INPUT_LAYOUTS, LAYOUTS, TRANSPORTS, Case, assert_within, pick
+from harness import Ref, Shared, View, random_array, refused
+from references import OPERATIONS
 
 GEMM_TYPES = ["float32", "float64", "complex64", "complex128"]
 ELEMENT_TYPES = ["uint8", "float16", "int32", "float64", "complex64", "complex128"]
@@ -24,49 +24,6 @@ SIZES = {
     "cpu": [*SMALL, *CPU, (37, 67, 45)],
     "gpu": [*SMALL, *GPU, (131, 67, 161)],
 }
-
-
-def daemon_options(device, mode="auto"):
-    is_simulated = "Oclgrind" in device["platform"]
-    config = f"[device {device['id']}]\nmemory = {mode}\n"
-    config += "doubles = no\n" if is_simulated else ""
-    return {"all_drivers": True, "oclgrind": is_simulated, "config": config}
-
-
-@functools.cache
-def devices_and_modes():
-    with Daemon(all_drivers=True, oclgrind=bool(oclgrind_library())) as daemon:
-        devices = daemon.connect().call("devices")
-    return [
-        pytest.param((device, mode), id=f"{device['id']}-{mode}")
-        for device in devices
-        for mode in sorted(
-            {device["memory_mode"], "buffer"} | ({"svm"} if device["svm"] else set())
-        )
-    ]
-
-
-def pytest_generate_tests(metafunc):
-    if "served" in metafunc.fixturenames:
-        metafunc.parametrize("served", devices_and_modes(), indirect=True, scope="module")
-
-
-@pytest.fixture(scope="module")
-def served(request, program_cache):
-    device, mode = request.param
-    options = daemon_options(device, "auto" if mode == device["memory_mode"] else mode)
-    with Daemon(cache=program_cache, **options) as daemon:
-        described = daemon.connect().devices()[device["id"]]
-        assert described["memory_mode"] == mode
-        yield daemon, described
-
-
-@pytest.fixture
-def target(served):
-    daemon, device = served
-    with daemon.connect() as client:
-        yield Target(client, device)
-    daemon.check()
 
 
 @pytest.fixture
@@ -98,10 +55,6 @@ def factors(dtype):
 
 def stored(shape, trans):
     return shape if trans == "N" else shape[::-1]
-
-
-def pick(rng, choices):
-    return list(choices)[rng.integers(len(choices))]
 
 
 def test_every_operation_has_a_reference(client):
@@ -165,7 +118,7 @@ def test_gemm_makes_an_output_that_is_left_out(target, sizes, dtype, rng):
     for keep in False, True:
         result = target.run("gemm", a=a, b=b, keep=keep)
         assert isinstance(result["outputs"]["c"], dict) == keep
-        assert_within(target.client.output(result, "c"), *OPERATIONS["gemm"].reference(a, b))
+        assert_within(target.client.output(result, "c"), *OPERATIONS["gemm"].reference(a, b)["c"])
 
 
 @pytest.mark.parametrize("transport", TRANSPORTS)

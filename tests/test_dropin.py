@@ -228,6 +228,13 @@ def test_copies(daemon, scenario, routine):
     assert routine in report.routines and not report.local, report.last_failure
 
 
+def test_a_device_with_its_own_memory_never_sees_stale_staging(start_daemon):
+    daemon = start_daemon("--memory", "buffer")
+    for scenario in ("threads", "scipy_routines", "large_copies", "foreign_pages"):
+        report = play(daemon, scenario)
+        assert not report.local, report.last_failure
+
+
 @needs_reference
 def test_zero_increments(daemon):
     row = play(daemon, "zero_increments", env=ALWAYS | ON_REFERENCE).routines["daxpy"]

@@ -2,7 +2,6 @@
 
 #include "proto/macros.h"
 
-#include <msgpack.h>
 #include <string.h>
 
 #define ROTM_PARAMS 5
@@ -248,19 +247,13 @@ static void add_number(struct hcd_job *job, const struct blas_arguments *given, 
         hcd_job_complex(job, name, creal(value), cimag(value));
 }
 
-/* If memory runs out, the value is cut short, and the job fails for that. */
 static void add_param(struct hcd_job *job, const struct blas_arguments *given)
 {
-    msgpack_sbuffer buffer;
-    msgpack_packer packer;
+    double values[ROTM_PARAMS];
 
-    msgpack_sbuffer_init(&buffer);
-    msgpack_packer_init(&packer, &buffer, msgpack_sbuffer_write);
-    msgpack_pack_array(&packer, ROTM_PARAMS);
     for (int i = 0; i < ROTM_PARAMS; i++)
-        msgpack_pack_double(&packer, part(given, given->param, i));
-    hcd_job_packed(job, "param", buffer.data, buffer.size);
-    msgpack_sbuffer_destroy(&buffer);
+        values[i] = part(given, given->param, i);
+    hcd_job_numbers(job, "param", values, ROTM_PARAMS);
 }
 
 struct hcd_job *arguments_job(const struct blas_arguments *given, const char *precision)

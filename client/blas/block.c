@@ -11,12 +11,15 @@
 
 #define TILE_BYTES (2 * MIB)   /* a huge page, so that threads seldom fault on the same one */
 #define THREAD_BYTES (2 * MIB) /* of copying, to repay starting a thread */
+#define PAGE_BYTES (4 * KIB)   /* the smallest that there is */
 
-/* A copy, cut into tiles that threads take in turn. */
+enum pass { PASS_GATHER, PASS_TOUCH, PASS_SCATTER };
+
+/* A pass over a block, cut into tiles that threads take in turn. */
 struct transfer {
     const struct block *block;
     char *staged;
-    bool is_gather;
+    enum pass pass;
     int64_t element_bytes, tile_rows, tile_columns, tiles_down, tiles;
     atomic_int_fast64_t next;
 };
@@ -62,14 +65,26 @@ static int64_t program_index(const struct block *block, int64_t i, int64_t j)
     return block->origin + i * block->step + j * block->lead;
 }
 
+/* Writes to each page without changing it. A read and then a write would fault twice. */
+static void touch(volatile char *memory, size_t bytes)
+{
+    for (size_t offset = 0; offset < bytes; offset += PAGE_BYTES)
+        __atomic_fetch_or(memory + offset, 0, __ATOMIC_RELAXED);
+}
+
 static void copy_run(const struct transfer *transfer, int64_t i, int64_t j, int64_t count)
 {
     const struct block *block = transfer->block;
     char *program = block->memory + program_index(block, i, j) * transfer->element_bytes;
-    char *staged = transfer->staged + staged_index(block, i, j) * transfer->element_bytes;
+    int64_t offset = staged_index(block, i, j) * transfer->element_bytes;
+    size_t bytes = count * transfer->element_bytes;
 
-    memcpy(transfer->is_gather ? staged : program, transfer->is_gather ? program : staged,
-           count * transfer->element_bytes);
+    if (transfer->pass == PASS_GATHER)
+        memcpy(transfer->staged + offset, program, bytes);
+    else if (transfer->pass == PASS_SCATTER)
+        memcpy(program, transfer->staged + offset, bytes);
+    else if (bytes >= PAGE_BYTES)
+        touch(program, bytes);
 }
 
 static void copy_tile(const struct transfer *transfer, int64_t tile)
@@ -117,7 +132,7 @@ static size_t start_helpers(struct transfer *transfer, pthread_t *helpers, size_
     return count;
 }
 
-static void copy(const struct block *block, void *staged, bool is_gather)
+static void copy(const struct block *block, void *staged, enum pass pass)
 {
     if (block_count(block) == 0)
         return;
@@ -126,7 +141,7 @@ static void copy(const struct block *block, void *staged, bool is_gather)
     int64_t tile_elements = (int64_t)TILE_BYTES / element_bytes;
     struct transfer transfer = {.block = block,
                                 .staged = staged,
-                                .is_gather = is_gather,
+                                .pass = pass,
                                 .element_bytes = element_bytes,
                                 .tile_rows = MIN(block->rows, tile_elements)};
     size_t threads = block_bytes(block) / THREAD_BYTES;
@@ -145,10 +160,16 @@ static void copy(const struct block *block, void *staged, bool is_gather)
 
 void block_gather(const struct block *block, void *staged)
 {
-    copy(block, staged, true);
+    copy(block, staged, PASS_GATHER);
+}
+
+void block_prepare(const struct block *block)
+{
+    if (block->is_written && !block->is_read && block->step == 1)
+        copy(block, NULL, PASS_TOUCH);
 }
 
 void block_scatter(const struct block *block, void *staged)
 {
-    copy(block, staged, false);
+    copy(block, staged, PASS_SCATTER);
 }

@@ -42,3 +42,9 @@ struct hcd_view block_view(const struct block *block, struct hcd_view room);
 /* These use several threads for a large block, all of which have ended when they return. */
 void block_gather(const struct block *block, void *staged);
 void block_scatter(const struct block *block, void *staged);
+
+/*
+ * Faults in an output that is not read, without changing it. Such memory is often new, and this can
+ * be done while the job runs.
+ */
+void block_prepare(const struct block *block);

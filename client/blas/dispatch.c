@@ -202,12 +202,16 @@ static void count(const struct dispatch *dispatch, enum verdict verdict, double 
         memcpy(process.tally->last_failure, error->message, strlen(error->message) + 1);
 }
 
-static void store_result(const struct blas_arguments *given, double complex value)
+static void store_result(struct dispatch *dispatch, const struct receipt *receipt)
 {
-    if (given->result && type_is_double(given->dtype))
-        memcpy(given->result, &value, sizeof value);
-    else if (given->result)
-        memcpy(given->result, &(float complex){(float complex)value}, sizeof(float complex));
+    const float narrow[] = {(float)receipt->value[0], (float)receipt->value[1]};
+    void *result = dispatch->given.result;
+
+    memcpy(&dispatch->value, receipt->value, sizeof dispatch->value);
+    if (result && type_is_double(dispatch->given.dtype))
+        memcpy(result, receipt->value, sizeof receipt->value);
+    else if (result)
+        memcpy(result, narrow, sizeof narrow);
 }
 
 bool dispatch_begin(struct dispatch *dispatch)
@@ -229,7 +233,7 @@ bool dispatch_begin(struct dispatch *dispatch)
         count(dispatch, verdict, dispatch->start - began, &receipt, &error);
     dispatch->is_running_locally = verdict != VERDICT_OFFLOADED;
     if (!dispatch->is_running_locally)
-        store_result(&dispatch->given, dispatch->value = receipt.value);
+        store_result(dispatch, &receipt);
 
     /* The xerbla of an interpreter may jump away, which would leave the flag set for good. */
     is_in_local_blas = dispatch->is_running_locally && verdict != VERDICT_INVALID;

@@ -1,7 +1,7 @@
 #include "client/blas/lane.h"
 
 #include "client/blas/host.h"
-#include "client/blas/replies.h"
+#include "client/blas/survey.h"
 #include "proto/macros.h"
 
 #include <stdio.h>
@@ -94,18 +94,6 @@ static bool reconnect(struct lanes *lanes, struct lane *lane, double now, struct
     return false;
 }
 
-static bool survey(struct lane *lane, double now, struct hcd_error *error)
-{
-    struct hcd_result *devices;
-
-    if (hcd_request(lane->hcd, "devices", NULL, 0, &devices, error) != HCD_OK)
-        return false;
-    lane->flops = reply_best_flops(devices);
-    lane->next_survey = now + SURVEY_SECONDS;
-    hcd_result_free(devices);
-    return true;
-}
-
 enum verdict lane_open(struct lanes *lanes, struct lane *lane, struct hcd_error *error)
 {
     double now = host_seconds();
@@ -116,8 +104,11 @@ enum verdict lane_open(struct lanes *lanes, struct lane *lane, struct hcd_error 
     if (lane->overdue && hcd_finish(lane->overdue, 0, NULL, NULL) == HCD_PENDING)
         return VERDICT_BUSY;
     lane->overdue = NULL;
-    if (now >= lane->next_survey && !survey(lane, now, error))
+    if (now < lane->next_survey)
+        return VERDICT_OFFLOADED;
+    if (survey_devices(lane->hcd, &lane->flops, error) != HCD_OK)
         return fail(lane, error);
+    lane->next_survey = now + SURVEY_SECONDS;
     return VERDICT_OFFLOADED;
 }
 
@@ -135,6 +126,8 @@ enum verdict lane_run(struct lane *lane, struct hcd_job *job, const struct block
     if (staging_fill(&lane->staging, lane->hcd, blocks, job, error) != HCD_OK ||
         !(call = hcd_start_run(lane->hcd, job, NULL, error)))
         return fail(lane, error);
+    for (int i = 0; i < blocks->count; i++)
+        block_prepare(&blocks->items[i]);
 
     enum hcd_status status = hcd_finish(call, patience, &result, error);
     if (status == HCD_PENDING) {
@@ -146,8 +139,9 @@ enum verdict lane_run(struct lane *lane, struct hcd_job *job, const struct block
 
     const char *device = hcd_result_device(result, 0);
     snprintf(receipt->device, sizeof receipt->device, "%s", device ? device : "");
-    status = has_outputs(blocks) ? staging_drain(&lane->staging, blocks, error)
-                                 : reply_value(result, &receipt->value, error);
+    status = has_outputs(blocks)
+                 ? staging_drain(&lane->staging, blocks, error)
+                 : hcd_result_value(result, &receipt->value[0], &receipt->value[1], error);
     hcd_result_free(result);
     return status == HCD_OK ? VERDICT_OFFLOADED : fail(lane, error);
 }

@@ -32,7 +32,7 @@ struct lanes {
 
 /* What a job gave beside its arrays. */
 struct receipt {
-    double complex value;
+    double value[2]; /* real and imaginary */
     char device[16];
 };
 

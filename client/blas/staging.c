@@ -80,7 +80,7 @@ static enum hcd_status grow(struct staging *staging, struct hcd *hcd, const stru
     int64_t count = (int64_t)(bytes / hcd_dtype_size(block->dtype));
 
     drop(staging, array);
-    if ((budget->used += bytes) > budget->limit)
+    if (atomic_fetch_add(&budget->used, bytes) + bytes > budget->limit)
         lack("is limited to", budget->limit, error);
     else
         *array = hcd_array_create(hcd, block->dtype, 1, &count, HCD_ROW_MAJOR, error);

@@ -99,7 +99,7 @@ element element_reciprocal(element a)
 /* A factor of 1 changes nothing, whereas a complex product would turn Inf into NaN. */
 element element_scale(element factor, element a)
 {
-    return element_equals(factor, 1) ? a : element_mul(factor, a);
+    return COMPLEX && element_equals(factor, 1) ? a : element_mul(factor, a);
 }
 
 /* *c = alpha * sum + beta * *c, where a beta of zero never reads *c. */
@@ -150,7 +150,7 @@ bool matrix_is_narrow(struct matrix matrix)
     return NARROW && matrix.encoding != ENCODING_PLAIN;
 }
 
-element matrix_load(global const element *memory, struct matrix matrix, long index)
+element matrix_load(global const void *memory, struct matrix matrix, long index)
 {
 #if NARROW
     if (matrix.encoding == ENCODING_FLOAT16)
@@ -158,7 +158,7 @@ element matrix_load(global const element *memory, struct matrix matrix, long ind
     if (matrix.encoding == ENCODING_BFLOAT16)
         return as_float((uint)((global const ushort *)memory)[index] << 16);
 #endif
-    return memory[index];
+    return ((global const element *)memory)[index];
 }
 
 /* Rounds to the nearest value, or of two to the even one. */

@@ -7,10 +7,10 @@
 
 /* Up to these sizes, a matrix of a batch would leave most of a tile or a block empty. */
 #define CPU_TINY_OUTPUTS 16
-#define GPU_TINY_OUTPUTS 256
+#define GPU_TINY_OUTPUTS 100
 
 /* From this size on, one matrix alone keeps a GPU busy. */
-#define GPU_AMPLE_OUTPUTS (INT64_C(1024) * 1024)
+#define GPU_AMPLE_OUTPUTS (INT64_C(1280) * 1280)
 
 bool gemm_enqueue(struct launch *launch, struct error *error)
 {

@@ -22,6 +22,7 @@ kernel void gemm_direct(global const element *a_memory, struct matrix a_batch,
     if (!matrix_stores(c, row, column))
         return;
     if (a.side == 0) {
+#pragma unroll 4
         for (long k = 0; k < a.columns; k++)
             sum = element_mad(matrix_read(a_memory, a, row, k), matrix_read(b_memory, b, column, k),
                               sum);

@@ -69,7 +69,11 @@ static bool enqueue_block(const struct walk *walk, struct range from, struct ran
         .count = 1,
     };
 
-    return product_enqueue(walk->launch, &product, error);
+    /* A leaf comes next. An event would cost as much as some of these kernels. */
+    walk->launch->is_followed = true;
+    bool is_enqueued = product_enqueue(walk->launch, &product, error);
+    walk->launch->is_followed = false;
+    return is_enqueued;
 }
 
 /* A solve needs the leading half's results, and a multiplication its original values. */
@@ -111,6 +115,10 @@ bool triangle_enqueue(struct launch *launch, struct error *error)
     struct range all = {0, walk.whole.t.rows};
 
     walk.leaf_order = walk.leaf->order(launch, error);
-    return walk.leaf_order > 0 && (all.count <= walk.leaf_order || launch_reserve(launch, error)) &&
-           enqueue_range(&walk, all, call->params.alpha, error) && product_finish(launch, error);
+    if (walk.leaf_order == 0 || (all.count > walk.leaf_order && !launch_reserve(launch, error)))
+        return false;
+    if (enqueue_range(&walk, all, call->params.alpha, error))
+        return product_finish(launch, error);
+    clFinish(launch->device->compute); /* the last kernels may have no event to wait for */
+    return false;
 }

@@ -88,6 +88,8 @@ def large_copies():
     """Large enough for several threads and tiles, by columns, by rows and along one vector."""
     a, x = whole(1100, 1300), whole(1200)
     same(a[:, 50:1250] @ x, times(a[:, 50:1250], x))
+    a, b = whole(1200, 2), whole(2, 700)
+    same(a @ b, times(a, b))
     x, y = whole(1_500_000), whole(3_000_000)
     expected = y.copy()
     expected[-2::-2] += 2 * x

@@ -22,14 +22,35 @@ Order = Literal["C", "F"]
 MFD_CLOEXEC, MFD_ALLOW_SEALING = 1, 2
 F_ADD_SEALS, F_SEAL_SHRINK, F_SEAL_GROW = 1033, 2, 4
 
+# NumPy has no bfloat16, so this holds its bits.
+BFLOAT16 = np.dtype([("bfloat16", "<u2")])
+
+
+def type_name(dtype: np.dtype[Any]) -> str:
+    return "bfloat16" if dtype == BFLOAT16 else dtype.name
+
+
+def named_type(name: DTypeLike) -> np.dtype[Any]:
+    return BFLOAT16 if str(name) == "bfloat16" else np.dtype(name)
+
+
+def converted(values: Any, dtype: DTypeLike) -> Array:
+    """Like astype, also from bfloat16, and to it by truncation."""
+    array = np.asarray(values)
+    if array.dtype == BFLOAT16 != dtype:
+        array = (array.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
+    if array.dtype != BFLOAT16 == dtype:
+        return (array.astype(np.float32).view(np.uint32) >> 16).astype(np.uint16).view(BFLOAT16)
+    return array.astype(dtype)
+
 
 def random_array(rng: np.random.Generator, shape: Sequence[int], dtype: DTypeLike) -> Array:
     """Floating values are uniform in [-1, 1); other types take all of their values."""
     dtype = np.dtype(dtype)
     if dtype.kind == "c":
         return (rng.uniform(-1, 1, shape) + 1j * rng.uniform(-1, 1, shape)).astype(dtype)
-    if dtype.kind == "f":
-        return np.asarray(rng.uniform(-1, 1, shape), dtype)
+    if dtype.kind == "f" or dtype == BFLOAT16:
+        return converted(rng.uniform(-1, 1, shape), dtype)
     if dtype.kind == "b":
         return rng.random(shape) < 0.5
     return rng.integers(0, 256, (*shape, dtype.itemsize), np.uint8).view(dtype).reshape(shape)
@@ -43,7 +64,7 @@ def integers(rng: np.random.Generator, *shape: int) -> Array:
 def to_inline(array: Array) -> dict[str, Any]:
     order: Order = "F" if np.isfortran(array) else "C"
     return {
-        "dtype": array.dtype.name,
+        "dtype": type_name(array.dtype),
         "shape": list(array.shape),
         "order": order,
         "data": array.tobytes(order),
@@ -51,7 +72,7 @@ def to_inline(array: Array) -> dict[str, Any]:
 
 
 def from_inline(document: dict[str, Any]) -> Array:
-    flat = np.frombuffer(document["data"], document["dtype"])
+    flat = np.frombuffer(document["data"], named_type(document["dtype"]))
     return flat.reshape(document["shape"], order=document["order"])
 
 
@@ -90,8 +111,8 @@ class Shared:
         return shared
 
     def document(self) -> dict[str, Any]:
-        shape = list(self.array.shape)
-        return {"fd": True, "dtype": self.array.dtype.name, "shape": shape, "order": self.order}
+        dtype, shape = type_name(self.array.dtype), list(self.array.shape)
+        return {"fd": True, "dtype": dtype, "shape": shape, "order": self.order}
 
     def view(self, offset: int, shape: Sequence[int], strides: Sequence[int]) -> View:
         return View(self, offset, tuple(shape), tuple(strides))

@@ -479,9 +479,9 @@ static void check_batch(struct rig *rig, enum dtype dtype, struct batch size,
 static void check_batches(struct rig *rig, enum dtype dtype)
 {
     static const struct batch sizes[] = {
-        {1, 1, 1, 1},       {7, 3, 5, 0},         {9, 3, 4, 5},     {3, 19, 17, 3},
-        {301, 8, 8, 8},     {37, 31, 29, 33},     {5, 61, 50, 531}, {3, 131, 150, 67},
-        {2, 1031, 1029, 3}, {2, 1025, 1031, 129},
+        {1, 1, 1, 1},      {7, 3, 5, 0},       {9, 3, 4, 5},         {3, 19, 17, 3},
+        {301, 8, 8, 8},    {11, 15, 16, 9},    {37, 31, 29, 33},     {5, 61, 50, 531},
+        {3, 131, 150, 67}, {2, 1283, 1281, 1}, {2, 1281, 1283, 129},
     };
     static const int64_t most_products[] = {
         [SCALE_SIMULATOR] = 5000, [SCALE_CPU] = 10000000, [SCALE_GPU] = INT64_MAX};

@@ -7,6 +7,26 @@
 #define INLINE __attribute__((always_inline))
 #endif
 
+/* Local memory is read in runs of 16 bytes. */
+#if DOUBLE
+typedef double2 run;
+#else
+typedef float4 run;
+#endif
+#define RUN (4 >> DOUBLE >> COMPLEX)
+
+INLINE void run_read(local const run *from, element *values)
+{
+    union {
+        run whole;
+        element parts[RUN];
+    } value = {*from};
+
+#pragma unroll
+    for (int i = 0; i < RUN; i++)
+        values[i] = value.parts[i];
+}
+
 /* Blocks run in bands of this many rows, so that those running together share inputs in cache. */
 #define BAND 12
 

@@ -6,20 +6,12 @@
  * no scratch memory. While one step is multiplied, the next is already on its way into registers.
  *
  * Build options: a work-group is GROUP_ROWS by GROUP_COLUMNS work-items, each of which sums
- * ITEM_ROWS by ITEM_COLUMNS elements. These and DEPTH are powers of two. With MIRRORS, a may be
- * symmetric or Hermitian.
+ * ITEM_ROWS by ITEM_COLUMNS elements. These and DEPTH are powers of two. Only with SIDES may a
+ * have a side.
  */
 #define GROUP (GROUP_ROWS * GROUP_COLUMNS)
 #define BLOCK_ROWS (GROUP_ROWS * ITEM_ROWS)
 #define BLOCK_COLUMNS (GROUP_COLUMNS * ITEM_COLUMNS)
-
-/* Local memory is read in runs of 16 bytes. */
-#if DOUBLE
-typedef double2 run;
-#else
-typedef float4 run;
-#endif
-#define RUN (4 >> DOUBLE >> COMPLEX)
 
 /* A step holds a line of a, then one of b, for each k. A spare run staggers the lines' banks. */
 #define LINE (BLOCK_ROWS + BLOCK_COLUMNS + RUN)
@@ -38,7 +30,8 @@ struct cursor {
     long row;
     long depth_left;
     int rows_left;
-    int place; /* in a step */
+    int place;      /* in a step */
+    bool conjugate; /* what was fetched last */
 };
 
 /* Neighbouring work-items take neighbouring elements, whichever way the matrix lies. */
@@ -59,50 +52,52 @@ struct cursor cursor_open(struct matrix matrix, long first_row, int first_place)
     return cursor;
 }
 
-/* Reads the work-item's share of the next step. Beyond the matrix, that is zeros. */
-INLINE void cursor_fetch(struct cursor *cursor, global const element *memory, struct matrix matrix,
-                         element *values, int count, bool may_mirror)
+INLINE void column_read(global const element *memory, struct matrix matrix, long index, int rows,
+                        element *values, int count)
 {
-    int rows = cursor->depth_left > 0 ? cursor->rows_left : 0;
-    long next = cursor->index;
+    long bytes = matrix_is_narrow(matrix) ? sizeof(ushort) : sizeof(element);
+    global const char *next = (global const char *)memory + index * bytes;
 
-    if (may_mirror && matrix.side != 0) {
-        matrix.conjugate = false; /* that is left to step_write */
 #pragma unroll
-        for (int i = 0; i < FETCHES; i++)
-            values[i] = i < count && i * FETCH_GAP < rows
-                            ? matrix_read_any(memory, matrix, cursor->row + i * FETCH_GAP,
-                                              matrix.columns - cursor->depth_left)
-                            : (element)0;
-    } else {
-#pragma unroll
-        for (int i = 0; i < FETCHES; i++, next += FETCH_GAP * matrix.row_stride)
-            values[i] =
-                i < count && i * FETCH_GAP < rows ? matrix_load(memory, matrix, next) : (element)0;
+    for (int i = 0; i < FETCHES; i++) {
+        values[i] = i < count && i * FETCH_GAP < rows ? matrix_load(next, matrix, 0) : (element)0;
+        next += FETCH_GAP * matrix.row_stride * bytes;
     }
-    cursor->index += DEPTH * matrix.column_stride;
-    cursor->depth_left -= DEPTH;
 }
 
-INLINE void step_write(local element *step, struct cursor cursor, struct matrix matrix,
-                       const element *values, int count)
+/* Reads the work-item's share of the next step. Beyond the matrix, that is zeros. */
+INLINE void cursor_fetch(struct cursor *cursor, global const element *memory, struct matrix matrix,
+                         element *values, int count, bool has_side)
+{
+    int rows = cursor->depth_left > 0 ? cursor->rows_left : 0;
+    long k = matrix.columns - cursor->depth_left, index = cursor->index;
+    enum placing placing =
+        has_side ? matrix_placing(matrix, cursor->row, k, BLOCK_ROWS, 1) : STORED;
+
+    cursor->index += DEPTH * matrix.column_stride;
+    cursor->depth_left -= DEPTH;
+    if (placing == UNSTORED) {
+        matrix = matrix_mirrored(matrix);
+        index = matrix_index(matrix, cursor->row, k);
+    }
+    cursor->conjugate = matrix.conjugate && placing != ON_DIAGONAL;
+    if (placing != ON_DIAGONAL) {
+        column_read(memory, matrix, index, rows, values, count);
+        return;
+    }
+#pragma unroll
+    for (int i = 0; i < FETCHES; i++)
+        values[i] = i < count && i * FETCH_GAP < rows
+                        ? matrix_read_any(memory, matrix, cursor->row + i * FETCH_GAP, k)
+                        : (element)0;
+}
+
+INLINE void step_write(local element *step, struct cursor cursor, const element *values, int count)
 {
 #pragma unroll
     for (int i = 0; i < FETCHES; i++)
         if (i < count)
-            step[cursor.place + i * FETCH_GAP] = element_conjugate_if(matrix.conjugate, values[i]);
-}
-
-INLINE void run_read(local const run *from, element *values)
-{
-    union {
-        run whole;
-        element parts[RUN];
-    } value = {*from};
-
-#pragma unroll
-    for (int i = 0; i < RUN; i++)
-        values[i] = value.parts[i];
+            step[cursor.place + i * FETCH_GAP] = element_conjugate_if(cursor.conjugate, values[i]);
 }
 
 /* The work-items' runs are interleaved, so that neighbours read neighbouring banks. */
@@ -145,15 +140,15 @@ INLINE void plain_multiply(local run *steps, global const element *a_memory, str
     element sums[ITEM_ROWS][ITEM_COLUMNS] = {{(element)0}};
     int half_in_use = 0;
 
-    cursor_fetch(&a_cursor, a_memory, a, a_values, A_FETCHES, MIRRORS);
+    cursor_fetch(&a_cursor, a_memory, a, a_values, A_FETCHES, SIDES);
     cursor_fetch(&b_cursor, b_memory, b, b_values, B_FETCHES, false);
     for (long left = a.columns; left > 0; left -= DEPTH) {
         local run *step = steps + half_in_use * (STEP / RUN);
 
-        step_write((local element *)step, a_cursor, a, a_values, A_FETCHES);
-        step_write((local element *)step, b_cursor, b, b_values, B_FETCHES);
+        step_write((local element *)step, a_cursor, a_values, A_FETCHES);
+        step_write((local element *)step, b_cursor, b_values, B_FETCHES);
         barrier(CLK_LOCAL_MEM_FENCE);
-        cursor_fetch(&a_cursor, a_memory, a, a_values, A_FETCHES, MIRRORS);
+        cursor_fetch(&a_cursor, a_memory, a, a_values, A_FETCHES, SIDES);
         cursor_fetch(&b_cursor, b_memory, b, b_values, B_FETCHES, false);
         if (has_sums)
             step_multiply(step, sums);

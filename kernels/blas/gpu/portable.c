@@ -3,8 +3,8 @@
 #define RUN_BYTES 16
 
 /* A batch's blocks are no larger than the power of two, between these, that covers a matrix. */
-#define SMALLEST_SIDE 32
-#define LARGEST_SIDE 128
+#define SMALLEST_ROWS 16
+#define LARGEST_ROWS 128
 
 extern const char block_cl[], plain_cl[], gemm_portable_cl[];
 
@@ -28,8 +28,8 @@ static const struct choice {
 /* What a kernel is wanted for. */
 struct need {
     enum dtype dtype;
-    bool mirrors;
-    int side; /* the most rows that a block should have */
+    bool has_sides, is_batch;
+    int rows; /* the most that a block should have */
 };
 
 struct fitted {
@@ -52,13 +52,13 @@ static int block_columns(const struct plain_shape *shape)
     return shape->group_columns * shape->item_columns;
 }
 
-void plain_shape_append(const struct plain_shape *shape, bool mirrors, struct recipe *recipe)
+void plain_shape_append(const struct plain_shape *shape, bool has_sides, struct recipe *recipe)
 {
     text_append(recipe->options, sizeof recipe->options,
                 " -DGROUP_ROWS=%d -DGROUP_COLUMNS=%d -DITEM_ROWS=%d -DITEM_COLUMNS=%d -DDEPTH=%d"
-                " -DMIRRORS=%d",
+                " -DSIDES=%d",
                 shape->group_rows, shape->group_columns, shape->item_rows, shape->item_columns,
-                shape->depth, mirrors);
+                shape->depth, has_sides);
 }
 
 static bool may_fit(const struct choice *choice, const struct device *device, struct need need)
@@ -67,7 +67,7 @@ static bool may_fit(const struct choice *choice, const struct device *device, st
     size_t line_bytes =
         (block_rows(shape) + block_columns(shape)) * element_size(need.dtype) + RUN_BYTES;
 
-    return element_size(need.dtype) <= choice->element_bytes && block_rows(shape) <= need.side &&
+    return element_size(need.dtype) <= choice->element_bytes && block_rows(shape) <= need.rows &&
            (!choice->is_for_nvidia || device->nvidia_capability > 0) &&
            group_items(shape) <= device->info.max_work_group &&
            line_bytes * 2 * shape->depth <= device->info.local_memory_bytes;
@@ -81,7 +81,8 @@ static cl_kernel get_kernel(struct device *device, struct need need,
 
     recipe.sources[2] = plain_cl;
     recipe.sources[3] = gemm_portable_cl;
-    plain_shape_append(shape, need.mirrors, &recipe);
+    plain_shape_append(shape, need.has_sides, &recipe);
+    text_append(recipe.options, sizeof recipe.options, " -DBATCH=%d", need.is_batch);
 
     struct program *program = program_get(device, &recipe, error);
     cl_kernel kernel = program ? program_kernel(program, "multiply", error) : NULL;
@@ -109,15 +110,22 @@ static bool fit(struct device *device, struct need need, struct fitted *fitted, 
 
 static struct need need_of(const struct call *call)
 {
-    return (struct need){call->dtype, call_family(call) == FAMILY_SYMM, LARGEST_SIDE};
+    enum family family = call_family(call);
+
+    return (struct need){
+        .dtype = call->dtype,
+        .has_sides = family == FAMILY_SYMM || family == FAMILY_SYRK,
+        .is_batch = family == FAMILY_BATCH,
+        .rows = LARGEST_ROWS,
+    };
 }
 
 bool portable_prepare(struct device *device, const struct call *call, struct error *error)
 {
-    int smallest = call_family(call) == FAMILY_BATCH ? SMALLEST_SIDE : LARGEST_SIDE;
+    int smallest = call_family(call) == FAMILY_BATCH ? SMALLEST_ROWS : LARGEST_ROWS;
     struct fitted fitted;
 
-    for (struct need need = need_of(call); need.side >= smallest; need.side /= 2)
+    for (struct need need = need_of(call); need.rows >= smallest; need.rows /= 2)
         if (!fit(device, need, &fitted, error))
             return false;
     return true;
@@ -129,9 +137,9 @@ bool portable_enqueue(struct launch *launch, const struct product *product, stru
     struct need need = need_of(launch->call);
     struct fitted fitted;
 
-    while (product->count > 1 && need.side > SMALLEST_SIDE &&
-           need.side / 2 >= MAX(product->c.rows, product->c.columns))
-        need.side /= 2;
+    while (product->count > 1 && need.rows > SMALLEST_ROWS &&
+           need.rows / 2 >= MAX(product->c.rows, product->c.columns))
+        need.rows /= 2;
     if (!fit(launch->device, need, &fitted, error))
         return false;
 

@@ -10,7 +10,7 @@ struct plain_shape {
     int depth;
 };
 
-void plain_shape_append(const struct plain_shape *shape, bool mirrors, struct recipe *recipe);
+void plain_shape_append(const struct plain_shape *shape, bool has_sides, struct recipe *recipe);
 
 bool portable_prepare(struct device *device, const struct call *call, struct error *error);
 

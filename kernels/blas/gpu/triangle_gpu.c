@@ -1,7 +1,7 @@
 /* A leaf on a GPU or a DSP, in the largest shape that the device can run. It needs no scratch. */
 #include "kernels/blas/triangle.h"
 
-#define SPARE_BYTES 16
+#define RUN_BYTES 16
 
 extern const char block_cl[], triangle_gpu_cl[];
 
@@ -9,10 +9,10 @@ extern const char block_cl[], triangle_gpu_cl[];
 static const struct shape {
     size_t element_bytes; /* the largest that it suits */
     bool is_for_nvidia;   /* other GPUs would spill its registers */
-    int parts, lanes, item_lines, step;
+    int parts, lanes, item_rows, item_lines, step;
 } shapes[] = {
-    {8, true, 16, 16, 2, 16}, {16, false, 16, 16, 2, 8}, {16, false, 8, 8, 1, 8},
-    {16, false, 4, 4, 1, 4},  {16, false, 1, 1, 1, 1},
+    {4, true, 32, 16, 16, 4, 16}, {8, true, 32, 8, 8, 4, 16}, {16, false, 32, 8, 4, 4, 8},
+    {16, false, 16, 4, 4, 4, 8},  {16, false, 4, 1, 4, 4, 4},
 };
 
 struct fitted {
@@ -32,13 +32,14 @@ static int64_t group_lines(const struct shape *shape)
 
 static int64_t shape_order(const struct shape *shape)
 {
-    return (int64_t)shape->parts * shape->step;
+    return (int64_t)shape->parts * shape->item_rows;
 }
 
 static bool may_fit(const struct shape *shape, const struct device *device, enum dtype dtype)
 {
     size_t size = element_size(dtype);
-    size_t column_bytes = (shape_order(shape) + 2 * (group_lines(shape) + 1)) * size + SPARE_BYTES;
+    size_t column_bytes =
+        (shape_order(shape) + 2 * group_lines(shape)) * size + (size_t)3 * RUN_BYTES;
 
     return size <= shape->element_bytes &&
            (!shape->is_for_nvidia || device->nvidia_capability > 0) &&
@@ -54,12 +55,17 @@ static cl_kernel get_kernel(struct device *device, enum dtype dtype, const struc
 
     recipe.sources[2] = triangle_gpu_cl;
     text_append(recipe.options, sizeof recipe.options,
-                " -DPARTS=%d -DLANES=%d -DITEM_LINES=%d -DSTEP=%d", shape->parts, shape->lanes,
-                shape->item_lines, shape->step);
+                " -DPARTS=%d -DLANES=%d -DITEM_ROWS=%d -DITEM_LINES=%d -DSTEP=%d", shape->parts,
+                shape->lanes, shape->item_rows, shape->item_lines, shape->step);
 
     struct program *program = program_get(device, &recipe, error);
     cl_kernel kernel = program ? program_kernel(program, "triangle", error) : NULL;
-    return kernel && kernel_fits(device, kernel, group_items(shape), error) ? kernel : NULL;
+
+    /* NVIDIA's compiler fits the registers to the work-group, but its driver understates the limit.
+     */
+    if (!kernel || shape->is_for_nvidia)
+        return kernel;
+    return kernel_fits(device, kernel, group_items(shape), error) ? kernel : NULL;
 }
 
 static bool fit(struct device *device, enum dtype dtype, struct fitted *fitted, struct error *error)

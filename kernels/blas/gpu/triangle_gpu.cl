@@ -1,15 +1,15 @@
 /*
  * A leaf of trmm or trsm, for any device with local memory. Follows block.cl.
  *
- * A work-group takes LINES rows of x through t, STEP columns at a time. Its work-items form PARTS
- * parts of LANES each. A part keeps in registers the sums for STEP rows of t, and each of its
- * work-items does so for ITEM_LINES rows of x. In a step, the part on the diagonal finishes its
- * results by substitution, and then the parts below it add to their sums.
+ * A work-group takes LINES rows of x through t, STEP columns at a time. Its work-items stand PARTS
+ * by LANES, and each keeps in registers the sums for ITEM_ROWS rows of t and ITEM_LINES rows of x.
+ * In a step, the sums on the diagonal are handed over, one work-item for each row of x finishes
+ * them by substitution, and then the parts below add to theirs.
  *
- * Build options: PARTS, LANES, ITEM_LINES and STEP, all powers of two.
+ * Build options: PARTS, LANES, ITEM_ROWS, ITEM_LINES and STEP, all powers of two.
  */
 #define GROUP (PARTS * LANES)
-#define ORDER (PARTS * STEP)
+#define ORDER (PARTS * ITEM_ROWS)
 #define LINES (LANES * ITEM_LINES)
 
 /* A work-item moves elements of one column of a step only, from rows that lie GAP apart. */
@@ -18,12 +18,12 @@
 #define X_MOVES (LINES / GAP)
 #define MOVES (T_MOVES > X_MOVES ? T_MOVES : X_MOVES)
 
-/* The spare elements stagger the banks, and keep t's columns aligned for wide reads. */
+/* A spare run staggers the columns' banks. */
 struct __attribute__((aligned(16))) step {
-    element t[STEP][ORDER + 16 / sizeof(element)];
-    element values[STEP][LINES + 1]; /* of x: what t's columns are multiplied by */
-    element results[STEP][LINES + 1];
-    element diagonal[ORDER]; /* for a solve, its reciprocals */
+    element t[STEP][ORDER + RUN];
+    element x[STEP][LINES + RUN];
+    element sums[STEP][LINES + RUN]; /* substitution turns them into results */
+    element diagonal[ORDER];         /* for a solve, its reciprocals */
 };
 
 /* The first element of a step that a work-item moves. Neighbours take neighbouring elements. */
@@ -65,55 +65,70 @@ INLINE void diagonal_fetch(local struct step *step, global const element *memory
     }
 }
 
-/* For the part on the diagonal, whose rows of t begin at `first`. */
-INLINE void step_substitute(local struct step *step, int first, element sums[STEP][ITEM_LINES],
-                            element alpha, bool solves)
+/* The first of a work-item's rows of x. Its runs lie LANES runs apart. */
+#define OWN_LINE (get_local_id(0) % LANES * RUN)
+
+INLINE void step_hand_over(local struct step *step, int row, element sums[ITEM_ROWS][ITEM_LINES])
 {
-    int lane = get_local_id(0) % LANES;
-
 #pragma unroll
-    for (int k = 0; k < STEP; k++) {
-        element diagonal = step->diagonal[first + k];
-
-#pragma unroll
-        for (int j = 0; j < ITEM_LINES; j++) {
-            element old = step->values[k][lane + j * LANES];
-            element result = solves
-                                 ? element_scale(diagonal, element_scale(alpha, old) - sums[k][j])
-                                 : element_scale(alpha, element_scale(diagonal, old) + sums[k][j]);
-            element value = solves ? result : old;
-
-            sums[k][j] = result;
-#pragma unroll
-            for (int i = 0; i < STEP; i++)
-                if (i > k)
-                    sums[i][j] = element_mad(step->t[k][first + i], value, sums[i][j]);
-        }
-    }
-#pragma unroll
-    for (int k = 0; k < STEP; k++) {
+    for (int i = 0; i < ITEM_ROWS; i++) {
 #pragma unroll
         for (int j = 0; j < ITEM_LINES; j++)
-            step->results[k][lane + j * LANES] = sums[k][j];
+            step->sums[row + i][OWN_LINE + j / RUN * LANES * RUN + j % RUN] = sums[i][j];
     }
 }
 
-/* For a part below the diagonal. */
-INLINE void step_add(local const struct step *step, int first, element sums[STEP][ITEM_LINES],
-                     bool solves)
+/* For one row of x. `solves` is a constant, so that no branch holds up the reads. */
+INLINE void step_substitute(local struct step *step, int first, int line, element alpha,
+                            bool solves)
 {
-    local const element *values = solves ? step->results[0] : step->values[0];
+    element sums[STEP];
 
-    values += get_local_id(0) % LANES;
+#pragma unroll
+    for (int k = 0; k < STEP; k++)
+        sums[k] = step->sums[k][line];
 #pragma unroll
     for (int k = 0; k < STEP; k++) {
+        element diagonal = step->diagonal[first + k], value = step->x[k][line], column[STEP];
+
+        if (solves)
+            sums[k] = value = element_scale(diagonal, element_scale(alpha, value) - sums[k]);
+        else
+            sums[k] = element_scale(alpha, element_scale(diagonal, value) + sums[k]);
 #pragma unroll
-        for (int j = 0; j < ITEM_LINES; j++) {
-            element value = values[k * (LINES + 1) + j * LANES];
+        for (int i = 0; i < STEP; i += RUN)
+            run_read((local const run *)&step->t[k][first + i], column + i);
+#pragma unroll
+        for (int i = 0; i < STEP; i++)
+            if (i > k)
+                sums[i] = element_mad(column[i], value, sums[i]);
+    }
+#pragma unroll
+    for (int k = 0; k < STEP; k++)
+        step->sums[k][line] = sums[k];
+}
+
+/* For a part below the diagonal, whose rows of t begin at `own`. */
+INLINE void step_add(local const struct step *step, int own, element sums[ITEM_ROWS][ITEM_LINES],
+                     bool solves)
+{
+    local const element *x = (solves ? step->sums[0] : step->x[0]) + OWN_LINE;
+
+#pragma unroll 4
+    for (int k = 0; k < STEP; k++) {
+        element column[ITEM_ROWS], values[ITEM_LINES];
 
 #pragma unroll
-            for (int i = 0; i < STEP; i++)
-                sums[i][j] = element_mad(step->t[k][first + i], value, sums[i][j]);
+        for (int i = 0; i < ITEM_ROWS; i += RUN)
+            run_read((local const run *)&step->t[k][own + i], column + i);
+#pragma unroll
+        for (int j = 0; j < ITEM_LINES; j += RUN)
+            run_read((local const run *)(x + k * (LINES + RUN) + j * LANES), values + j);
+#pragma unroll
+        for (int i = 0; i < ITEM_ROWS; i++) {
+#pragma unroll
+            for (int j = 0; j < ITEM_LINES; j++)
+                sums[i][j] = element_mad(column[i], values[j], sums[i][j]);
         }
     }
 }
@@ -126,32 +141,37 @@ triangle(global const element *t_memory, struct matrix t, global element *x_memo
     long first_line = (long)get_group_id(0) * LINES;
     struct matrix x = matrix_moved(all, first_line * all.row_stride);
     struct post t_post = post_in(t), x_post = post_in(x);
-    int order = t.rows, own = get_local_id(0) / LANES * STEP;
+    int order = t.rows, own = get_local_id(0) / LANES * ITEM_ROWS;
     int lines = min(all.rows - first_line, (long)LINES);
-    element t_next[T_MOVES], x_next[X_MOVES], sums[STEP][ITEM_LINES] = {{(element)0}};
+    element t_next[T_MOVES], x_next[X_MOVES], sums[ITEM_ROWS][ITEM_LINES] = {{(element)0}};
 
     step_fetch(t_memory, t, t_post, 0, t_post.k + 1, order, t_next, T_MOVES);
     step_fetch(x_memory, x, x_post, 0, 0, lines, x_next, X_MOVES);
     diagonal_fetch(&step, t_memory, t, is_unit, solves);
-    for (int first = 0; first < order; first += STEP) {
+    for (int first = 0, next = STEP; first < order; first = next, next += STEP) {
 #pragma unroll
         for (int i = 0; i < T_MOVES; i++)
-            step.t[t_post.k][t_post.row + i * GAP] = element_conjugate_if(t.conjugate, t_next[i]);
+            if ((i + 1) * GAP > first)
+                step.t[t_post.k][t_post.row + i * GAP] =
+                    element_conjugate_if(t.conjugate, t_next[i]);
 #pragma unroll
         for (int i = 0; i < X_MOVES; i++)
-            step.values[x_post.k][x_post.row + i * GAP] = x_next[i];
+            step.x[x_post.k][x_post.row + i * GAP] = x_next[i];
+        if (own >= first && own < next)
+            step_hand_over(&step, own - first, sums);
         barrier(CLK_LOCAL_MEM_FENCE);
 
-        step_fetch(t_memory, t, t_post, first + STEP, first + STEP + t_post.k + 1, order, t_next,
-                   T_MOVES);
-        step_fetch(x_memory, x, x_post, first + STEP, 0, lines, x_next, X_MOVES);
-        if (own == first)
-            step_substitute(&step, own, sums, alpha, solves);
+        step_fetch(t_memory, t, t_post, next, next + t_post.k + 1, order, t_next, T_MOVES);
+        step_fetch(x_memory, x, x_post, next, 0, lines, x_next, X_MOVES);
+        if (get_local_id(0) < lines && solves)
+            step_substitute(&step, first, get_local_id(0), alpha, true);
+        else if (get_local_id(0) < lines)
+            step_substitute(&step, first, get_local_id(0), alpha, false);
         barrier(CLK_LOCAL_MEM_FENCE);
 
         for (int line = x_post.row; line < lines && first + x_post.k < order; line += GAP)
-            x_memory[matrix_index(x, line, first + x_post.k)] = step.results[x_post.k][line];
-        if (own > first && own < order)
+            x_memory[matrix_index(x, line, first + x_post.k)] = step.sums[x_post.k][line];
+        if (own >= next && own < order)
             step_add(&step, own, sums, solves);
         barrier(CLK_LOCAL_MEM_FENCE);
     }
