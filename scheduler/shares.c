@@ -7,6 +7,7 @@
 #include "scheduler/nominal.h"
 #include "scheduler/state.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 /* How far behind the others one who has been away may start, and so how much can be saved up. */
@@ -20,11 +21,11 @@
 #define HARMLESS_SECONDS 0.25e-3
 
 static const struct {
-    double weight, head_start;
+    double weight, credit;
 } priorities[PRIORITY_COUNT] = {
-    [PRIORITY_LOW] = {0.25, -CREDIT_SECONDS},
-    [PRIORITY_NORMAL] = {1, 0},
-    [PRIORITY_HIGH] = {4, CREDIT_SECONDS},
+    [PRIORITY_LOW] = {0.25, 0},
+    [PRIORITY_NORMAL] = {1, CREDIT_SECONDS},
+    [PRIORITY_HIGH] = {4, 2 * CREDIT_SECONDS},
 };
 
 /* Clients */
@@ -115,10 +116,8 @@ struct flow *client_flow(struct sched_client *client, struct sched_device *devic
     if (!flows)
         return NULL;
     for (enum priority each = 0; each < PRIORITY_COUNT; each++) {
-        flows[each] = (struct flow){.contender.node.key = -CREDIT_SECONDS,
-                                    .client = client,
-                                    .device = device,
-                                    .priority = each};
+        flows[each] = (struct flow){
+            .contender.node.key = -INFINITY, .client = client, .device = device, .priority = each};
         list_init(&flows[each].expected_link);
     }
     return &flows[priority];
@@ -126,18 +125,18 @@ struct flow *client_flow(struct sched_client *client, struct sched_device *devic
 
 /* Contests */
 
-/* Each arrival moves the entry time on, or an endless line of newcomers would starve the rest. */
-static void contest_join(struct contest *contest, struct contender *contender, double head_start,
-                         double seconds)
+/* Credit is scaled by the mean weight, so that only the ratios of weights matter. */
+static void contest_join(struct contest *contest, struct contender *contender, double weight,
+                         double credit)
 {
-    double start = contest->entry_time - head_start;
-
     contest->count++;
-    if (contender->node.key <= start) {
-        contender->node.key = start;
-        contest->entry_time += MIN(seconds, SLICE_SECONDS) / (double)contest->count;
-    }
+    contest->weight += weight;
+
+    double start = contest->entry_time - credit * (double)contest->count / contest->weight;
+    contender->weight = weight;
     contender->is_active = true;
+    contender->is_newcomer = contender->node.key <= start;
+    contender->node.key = MAX(contender->node.key, start);
     heap_insert(&contest->heap, &contender->node);
 }
 
@@ -145,12 +144,16 @@ static void contest_leave(struct contest *contest, struct contender *contender)
 {
     heap_remove(&contest->heap, &contender->node);
     contender->is_active = false;
-    contest->count--;
+    contest->weight = --contest->count > 0 ? contest->weight - contender->weight : 0;
 }
 
-static void contest_note_turn(struct contest *contest, const struct contender *contender)
+/* A newcomer's turn moves the entry time on, or an endless line of them would starve the rest. */
+static void contest_note_turn(struct contest *contest, struct contender *contender, double seconds)
 {
-    contest->entry_time = MAX(contest->entry_time, contender->node.key - CREDIT_SECONDS);
+    contest->entry_time = MAX(contest->entry_time, contender->node.key);
+    if (contender->is_newcomer)
+        contest->entry_time += seconds / contest->weight;
+    contender->is_newcomer = false;
 }
 
 static void contest_charge(struct contest *contest, struct contender *contender, double amount)
@@ -186,7 +189,7 @@ static void charge(struct flow *flow, double seconds)
 /* A flow that was waited for pays for at least half of the time that it kept the others out. */
 static void note_return(struct flow *flow, double now)
 {
-    double away = now - flow->landed;
+    double away = MIN(now - flow->landed, RETURN_SECONDS);
 
     flow->quick_returns = away < RETURN_SECONDS ? MIN(flow->quick_returns + 1, QUICK_RETURNS) : 0;
     if (flow->device->held_for == flow && flow->flight_count == 0)
@@ -203,9 +206,10 @@ void shares_enqueue(struct scheduler *scheduler, struct seat *seat)
             note_return(flow, scheduler->now);
         list_remove(&flow->expected_link);
         if (user_flows(flow)->count == 0)
-            contest_join(&device->users, user_contender(flow), 0, seat->backlog_seconds);
-        contest_join(user_flows(flow), &flow->contender, priorities[flow->priority].head_start,
-                     seat->backlog_seconds);
+            contest_join(&device->users, user_contender(flow), flow->client->user->weight,
+                         CREDIT_SECONDS);
+        contest_join(user_flows(flow), &flow->contender, flow->client->weight,
+                     priorities[flow->priority].credit);
         device->active_flows++;
     }
     seat->node.key = (double)seat->job->number;
@@ -292,9 +296,11 @@ static double advance_payment(double predicted)
 
 void shares_sent(struct flow *flow, double predicted)
 {
-    contest_note_turn(user_flows(flow), &flow->contender);
-    contest_note_turn(&flow->device->users, user_contender(flow));
-    charge(flow, advance_payment(predicted));
+    double seconds = advance_payment(predicted);
+
+    contest_note_turn(user_flows(flow), &flow->contender, seconds);
+    contest_note_turn(&flow->device->users, user_contender(flow), seconds);
+    charge(flow, seconds);
     flow->flight_count++;
 }
 

@@ -92,13 +92,16 @@ struct flight {
 /* One of several that compete, by start-time fair queueing. Its key is its virtual time. */
 struct contender {
     struct heap_node node;
+    double weight; /* as of when it joined */
     bool is_active;
+    bool is_newcomer; /* it joined at the entry time, and has not had a turn since */
 };
 
 struct contest {
     struct heap heap;
     size_t count;
-    double entry_time; /* the virtual time that a contender who has been away starts from */
+    double weight;     /* of them all */
+    double entry_time; /* the virtual time that a contender who has been away is credited from */
 };
 
 struct sched_user {

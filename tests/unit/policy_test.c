@@ -1,4 +1,5 @@
 /* The scheduler's policies, in simulated time: shares, latency, placement and recovery. */
+#include "scheduler/state.h"
 #include "tests/simulator/campaign.h"
 #include "tests/simulator/world.h"
 
@@ -167,6 +168,73 @@ static void users_share_by_weight_whatever_their_connections(void **state)
     measure(*state, 10);
     assert_between(share_ratio(heavy, first), 8 * 0.9, 8 * 1.1);
     assert_between(share_ratio(second, first), 3 * 0.9, 3 * 1.1);
+}
+
+static void only_the_ratio_of_weights_matters(void **state)
+{
+    add_cpu(*state);
+    struct stream *early = add_stream(*state, 2048, 2, 1, 100);
+    struct stream *patient = add_stream(*state, 512, 1, 2, 100);
+
+    measure(*state, 2);
+    assert_between(share_ratio(patient, early), 0.8, 1.1);
+
+    struct stream *late = add_stream(*state, 2048, 2, 3, 100);
+    measure(*state, 1);
+    assert_between(share_ratio(late, early), 0.8, 1.25);
+}
+
+/* Submits a long job as a new client of the stream's user, and cancels it once it is in line. */
+static void submit_and_cancel(struct world *world, const struct stream *stream)
+{
+    struct job_spec spec = {.client = world_add_client(world, 0, 1), .priority = PRIORITY_NORMAL};
+    struct sim_array *c = world_add_array(world, stream->n, stream->n);
+    struct sim_job job = {0};
+
+    world_submit_gemm(world, &job, spec, stream->a, stream->a, c);
+    world_run(world, world->now);
+    scheduler_job_stop(world->scheduler, job.handle, &(struct error){.code = ERROR_CANCELLED});
+    world_run(world, world->now);
+    assert_true(job.is_finished);
+    scheduler_array_close(world->scheduler, c->handle);
+    scheduler_client_close(world->scheduler, spec.client);
+}
+
+static void cancelled_jobs_hold_up_no_newcomer(void **state)
+{
+    add_cpu(*state);
+    struct stream *early = add_stream(*state, 4096, 2, 0, 1);
+
+    measure(*state, 1);
+    for (int i = 0; i < 1000; i++)
+        submit_and_cancel(*state, early);
+
+    struct stream *small = add_stream(*state, 8, 0, 0, 1);
+    send_job(*state, small);
+    world_run(*state, ((struct world *)*state)->now + 0.050);
+    assert_true(small->tally.done > 0);
+}
+
+static void a_client_pays_only_for_as_long_as_it_was_waited_for(void **state)
+{
+    struct world *world = *state;
+
+    add_cpu(*state);
+    struct stream *large = add_stream(*state, 16384, 1, 0, 1);
+    struct stream *patient = add_stream(*state, 512, 1, 0, 1);
+    const struct sched_device *device = world->scheduler->devices[0];
+
+    /* Both stop while the device waits for the patient one, and come back much later. */
+    for (double until = world->now; !device->held_for || !patient->jobs[0].handle; until += 1e-4)
+        world_run(world, until);
+    large->jobs[0].on_finished = patient->jobs[0].on_finished = NULL;
+    scheduler_job_stop(world->scheduler, large->jobs[0].handle,
+                       &(struct error){.code = ERROR_CANCELLED});
+    world_run(world, INFINITY);
+    send_job(world, large);
+    send_job(world, patient);
+    world_run(world, world->now + 0.1);
+    assert_true(patient->jobs[0].is_finished);
 }
 
 static void priorities_starve_nobody(void **state)
@@ -339,6 +407,9 @@ int main(void)
         scene_test(clients_with_chains_share_equally),
         scene_test(clients_that_wait_for_each_result_share_equally),
         scene_test(users_share_by_weight_whatever_their_connections),
+        scene_test(only_the_ratio_of_weights_matters),
+        scene_test(cancelled_jobs_hold_up_no_newcomer),
+        scene_test(a_client_pays_only_for_as_long_as_it_was_waited_for),
         scene_test(priorities_starve_nobody),
         scene_test(endless_newcomers_starve_nobody),
         scene_test(small_jobs_get_past_large_ones),
