@@ -31,6 +31,15 @@ bool hazards_add_edge(struct sched_job *from, struct sched_job *to, bool needs_r
     return true;
 }
 
+/* Whether following a write is as good as following all earlier claims within the region. */
+static bool covers(const struct claim *claim, struct region region)
+{
+    /* An update fails with the earlier writers of its gaps, and so passes their failures on. */
+    bool is_whole = claim->is_exact || (claim->access & ACCESS_READ);
+
+    return (claim->access & ACCESS_WRITE) && is_whole && region_contains(claim->region, region);
+}
+
 /* Adds edges from the conflicting claims of a list, newest first, back to job number `*horizon`. */
 static bool follow_claims(const struct claim *claim, struct list *claims, uint64_t *horizon)
 {
@@ -48,7 +57,7 @@ static bool follow_claims(const struct claim *claim, struct list *claims, uint64
             wrote && (claim->access & ACCESS_READ) && earlier->job->state < JOB_FINISHED;
         if (!hazards_add_edge(earlier->job, claim->job, needs_result, !wrote))
             return false;
-        if (wrote && earlier->is_exact && region_contains(earlier->region, claim->region))
+        if (covers(earlier, claim->region))
             *horizon = earlier->job->number;
     }
     return true;
@@ -65,9 +74,15 @@ static void stake(struct claim *claim)
     }
 
     /* Whoever conflicts with a claim inside this one conflicts with this one too. */
-    struct claim *newest = list_last(&array->writers, struct claim, link);
-    if (newest && claim->is_exact && region_contains(claim->region, newest->region))
-        list_remove(&newest->link);
+    for (struct list *link = array->writers.prev; link != &array->writers;) {
+        struct claim *earlier = CONTAINER_OF(link, struct claim, link);
+
+        link = link->prev;
+        if (covers(claim, earlier->region))
+            list_remove(&earlier->link);
+        if (covers(earlier, claim->region))
+            break;
+    }
     list_append(&array->writers, &claim->link);
     array->reads = 0;
 }

@@ -387,6 +387,44 @@ static void a_chain_stays_with_its_data_and_leaves_no_gaps(void **state)
                    0.99, 1.01);
 }
 
+static void submit_over(struct world *world, struct sim_job *job, struct job_spec spec,
+                        struct sim_array *a, struct view view, struct sim_array *b)
+{
+    struct call call;
+    struct error error;
+
+    call_init(&call, OP_TRANSPOSE);
+    call.operands[TRANSPOSE_A] = (struct operand){view_transposed(&view), .array = 1};
+    call.operands[TRANSPOSE_B] = (struct operand){view, .array = 2};
+    assert_true(call_check(&call, &error));
+    spec.arrays[TRANSPOSE_A] = a->handle;
+    spec.arrays[TRANSPOSE_B] = b->handle;
+    spec.call = &call;
+    world_submit(world, job, spec);
+}
+
+static void a_job_waits_only_for_the_last_writer_of_each_block(void **state)
+{
+    struct world *world = *state;
+    struct sim_job jobs[201] = {0};
+    struct job_spec spec = {.client = world_add_client(world, 0, 1), .devices = 1};
+    struct sim_array *source = world_add_array(world, 8, 8);
+    struct sim_array *blocks = world_add_array(world, 8, 8);
+    int prerequisites = 0;
+
+    add_cpu(*state);
+    for (int i = 0; i < 200; i++) {
+        struct view half = blocks->view;
+
+        view_narrow(&half, 0, i % 2 ? 4 : 0, 4);
+        submit_over(world, &jobs[i], spec, source, half, blocks);
+    }
+    world_submit_gemm(world, &jobs[200], spec, blocks, blocks, world_add_array(world, 8, 8));
+    list_for_each (edge, &jobs[200].handle->prerequisites, struct edge, to_link)
+        prerequisites++;
+    assert_int_equal(prerequisites, 2);
+}
+
 static void many_clients_finish_near_the_lower_bound(void **state)
 {
     struct campaign campaign = {.seed = 2, .clients = 100, .jobs_each = 100};
@@ -420,6 +458,7 @@ int main(void)
         scene_test(jobs_avoid_a_failing_device_until_it_is_well),
         scene_test(jobs_fail_when_their_only_device_does),
         scene_test(a_chain_stays_with_its_data_and_leaves_no_gaps),
+        scene_test(a_job_waits_only_for_the_last_writer_of_each_block),
         cmocka_unit_test(many_clients_finish_near_the_lower_bound),
     };
 
