@@ -29,6 +29,7 @@ struct device_info {
     bool has_svm;
     bool shares_host_memory;
     uint64_t memory_bytes; /* what hcd may use of it */
+    uint64_t svm_bytes;    /* of that, what may be SVM */
     uint64_t max_allocation;
     uint64_t local_memory_bytes;
     uint64_t max_work_group;

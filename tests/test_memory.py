@@ -211,3 +211,13 @@ def test_an_output_past_host_memory_is_refused_with_the_numbers(start_daemon):
     with refused("out_of_memory", "256.0 MiB", "64.0 MiB"):
         client.run("gemm", a=column, b=column, transb="T")
     assert client.run("gemm", a=column, b=column, transa="T")["outputs"]["c"] == 8192
+
+
+def test_svm_leaves_host_memory_for_arrays(start_daemon, rng):
+    client = start_daemon("--memory", "svm", "--host-memory", "64M").connect()
+    values = integers(rng, 2048, 2560)
+    a, b = client.put(values), client.put(np.zeros_like(values.T))
+    client.run("transpose", a=a, b=b)
+    assert np.array_equal(client.get(b), values.T)
+    assert client.call("status")["memory"]["host_bytes"] <= 64 * MIB
+    assert client.run("transpose", a=values[:8, :8])["state"] == "done"

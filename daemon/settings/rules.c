@@ -119,6 +119,7 @@ bool config_adjust_device(struct config *config, struct device_info *info, struc
                          info->name);
     if (mode != MEMORY_AUTO)
         info->memory_mode = mode;
+    info->svm_bytes = MIN(info->svm_bytes, config->host_memory / 4); /* arrays need the rest */
     if (limit_rule) {
         info->memory_bytes = MIN(info->memory_bytes, limit_rule->memory_limit);
         info->max_allocation = MIN(info->max_allocation, info->memory_bytes);

@@ -170,8 +170,12 @@ static void describe_memory(cl_device_id id, struct device_info *info)
                         : info->has_svm          ? MEMORY_SVM
                                                  : MEMORY_BUFFER;
 
+    /* Some drivers back all SVM with as much host memory. */
+    uint64_t device_bytes = query_number(id, CL_DEVICE_GLOBAL_MEM_SIZE);
+    info->svm_bytes = MIN(4 * GIB, MIN(device_bytes / 2, host_bytes / 8));
+
     /* The driver needs room of its own for programs and queues. */
-    info->memory_bytes = query_number(id, CL_DEVICE_GLOBAL_MEM_SIZE) / 10 * 9;
+    info->memory_bytes = device_bytes / 10 * 9;
     if (info->shares_host_memory)
         info->memory_bytes = MIN(info->memory_bytes, host_bytes / 2);
     info->memory_bytes = ROUND_DOWN(info->memory_bytes, 4 * KIB);

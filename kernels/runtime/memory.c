@@ -7,7 +7,6 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 /* Bytes a second. They only have to tell a negligible delay from a sizeable one. */
 #define FIRST_TOUCH_RATE 2e9
@@ -40,17 +39,6 @@ static enum memory_mode settle_mode(struct device *device)
     return info->memory_mode != MEMORY_BUFFER && info->has_svm ? MEMORY_SVM : MEMORY_BUFFER;
 }
 
-/* Some drivers back all SVM with as much host memory. */
-static uint64_t svm_limit(const struct device *device)
-{
-    uint64_t host_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
-    cl_ulong device_bytes = 0;
-
-    clGetDeviceInfo(device->id, CL_DEVICE_GLOBAL_MEM_SIZE, sizeof device_bytes, &device_bytes,
-                    NULL);
-    return ROUND_DOWN(MIN(4 * GIB, MIN(device_bytes / 2, host_bytes / 8)), SEGMENT_PAGE_BYTES);
-}
-
 struct memory *memory_open(struct device *device, struct error *error)
 {
     struct device_info *info = &device->info;
@@ -70,7 +58,8 @@ struct memory *memory_open(struct device *device, struct error *error)
 
     bool is_svm_forced = info->memory_mode == MEMORY_SVM && info->has_svm;
     info->memory_mode = settle_mode(device);
-    uint64_t limit = info->memory_mode == MEMORY_SVM ? svm_limit(device) : 0;
+    uint64_t limit =
+        info->memory_mode == MEMORY_SVM ? ROUND_DOWN(info->svm_bytes, SEGMENT_PAGE_BYTES) : 0;
     if (is_svm_forced)
         info->memory_bytes = MIN(info->memory_bytes, limit);
     if (info->memory_mode == MEMORY_ZERO_COPY)
