@@ -1,4 +1,5 @@
 /* The scheduler's policies, in simulated time: shares, latency, placement and recovery. */
+#include "scheduler/state.h"
 #include "tests/simulator/campaign.h"
 #include "tests/simulator/world.h"
 
@@ -169,6 +170,73 @@ static void users_share_by_weight_whatever_their_connections(void **state)
     assert_between(share_ratio(second, first), 3 * 0.9, 3 * 1.1);
 }
 
+static void only_the_ratio_of_weights_matters(void **state)
+{
+    add_cpu(*state);
+    struct stream *early = add_stream(*state, 2048, 2, 1, 100);
+    struct stream *patient = add_stream(*state, 512, 1, 2, 100);
+
+    measure(*state, 2);
+    assert_between(share_ratio(patient, early), 0.8, 1.1);
+
+    struct stream *late = add_stream(*state, 2048, 2, 3, 100);
+    measure(*state, 1);
+    assert_between(share_ratio(late, early), 0.8, 1.25);
+}
+
+/* Submits a long job as a new client of the stream's user, and cancels it once it is in line. */
+static void submit_and_cancel(struct world *world, const struct stream *stream)
+{
+    struct job_spec spec = {.client = world_add_client(world, 0, 1), .priority = PRIORITY_NORMAL};
+    struct sim_array *c = world_add_array(world, stream->n, stream->n);
+    struct sim_job job = {0};
+
+    world_submit_gemm(world, &job, spec, stream->a, stream->a, c);
+    world_run(world, world->now);
+    scheduler_job_stop(world->scheduler, job.handle, &(struct error){.code = ERROR_CANCELLED});
+    world_run(world, world->now);
+    assert_true(job.is_finished);
+    scheduler_array_close(world->scheduler, c->handle);
+    scheduler_client_close(world->scheduler, spec.client);
+}
+
+static void cancelled_jobs_hold_up_no_newcomer(void **state)
+{
+    add_cpu(*state);
+    struct stream *early = add_stream(*state, 4096, 2, 0, 1);
+
+    measure(*state, 1);
+    for (int i = 0; i < 1000; i++)
+        submit_and_cancel(*state, early);
+
+    struct stream *small = add_stream(*state, 8, 0, 0, 1);
+    send_job(*state, small);
+    world_run(*state, ((struct world *)*state)->now + 0.050);
+    assert_true(small->tally.done > 0);
+}
+
+static void a_client_pays_only_for_as_long_as_it_was_waited_for(void **state)
+{
+    struct world *world = *state;
+
+    add_cpu(*state);
+    struct stream *large = add_stream(*state, 16384, 1, 0, 1);
+    struct stream *patient = add_stream(*state, 512, 1, 0, 1);
+    const struct sched_device *device = world->scheduler->devices[0];
+
+    /* Both stop while the device waits for the patient one, and come back much later. */
+    for (double until = world->now; !device->held_for || !patient->jobs[0].handle; until += 1e-4)
+        world_run(world, until);
+    large->jobs[0].on_finished = patient->jobs[0].on_finished = NULL;
+    scheduler_job_stop(world->scheduler, large->jobs[0].handle,
+                       &(struct error){.code = ERROR_CANCELLED});
+    world_run(world, INFINITY);
+    send_job(world, large);
+    send_job(world, patient);
+    world_run(world, world->now + 0.1);
+    assert_true(patient->jobs[0].is_finished);
+}
+
 static void priorities_starve_nobody(void **state)
 {
     add_cpu(*state);
@@ -319,6 +387,44 @@ static void a_chain_stays_with_its_data_and_leaves_no_gaps(void **state)
                    0.99, 1.01);
 }
 
+static void submit_over(struct world *world, struct sim_job *job, struct job_spec spec,
+                        struct sim_array *a, struct view view, struct sim_array *b)
+{
+    struct call call;
+    struct error error;
+
+    call_init(&call, OP_TRANSPOSE);
+    call.operands[TRANSPOSE_A] = (struct operand){view_transposed(&view), .array = 1};
+    call.operands[TRANSPOSE_B] = (struct operand){view, .array = 2};
+    assert_true(call_check(&call, &error));
+    spec.arrays[TRANSPOSE_A] = a->handle;
+    spec.arrays[TRANSPOSE_B] = b->handle;
+    spec.call = &call;
+    world_submit(world, job, spec);
+}
+
+static void a_job_waits_only_for_the_last_writer_of_each_block(void **state)
+{
+    struct world *world = *state;
+    struct sim_job jobs[201] = {0};
+    struct job_spec spec = {.client = world_add_client(world, 0, 1), .devices = 1};
+    struct sim_array *source = world_add_array(world, 8, 8);
+    struct sim_array *blocks = world_add_array(world, 8, 8);
+    int prerequisites = 0;
+
+    add_cpu(*state);
+    for (int i = 0; i < 200; i++) {
+        struct view half = blocks->view;
+
+        view_narrow(&half, 0, i % 2 ? 4 : 0, 4);
+        submit_over(world, &jobs[i], spec, source, half, blocks);
+    }
+    world_submit_gemm(world, &jobs[200], spec, blocks, blocks, world_add_array(world, 8, 8));
+    list_for_each (edge, &jobs[200].handle->prerequisites, struct edge, to_link)
+        prerequisites++;
+    assert_int_equal(prerequisites, 2);
+}
+
 static void many_clients_finish_near_the_lower_bound(void **state)
 {
     struct campaign campaign = {.seed = 2, .clients = 100, .jobs_each = 100};
@@ -339,6 +445,9 @@ int main(void)
         scene_test(clients_with_chains_share_equally),
         scene_test(clients_that_wait_for_each_result_share_equally),
         scene_test(users_share_by_weight_whatever_their_connections),
+        scene_test(only_the_ratio_of_weights_matters),
+        scene_test(cancelled_jobs_hold_up_no_newcomer),
+        scene_test(a_client_pays_only_for_as_long_as_it_was_waited_for),
         scene_test(priorities_starve_nobody),
         scene_test(endless_newcomers_starve_nobody),
         scene_test(small_jobs_get_past_large_ones),
@@ -349,6 +458,7 @@ int main(void)
         scene_test(jobs_avoid_a_failing_device_until_it_is_well),
         scene_test(jobs_fail_when_their_only_device_does),
         scene_test(a_chain_stays_with_its_data_and_leaves_no_gaps),
+        scene_test(a_job_waits_only_for_the_last_writer_of_each_block),
         cmocka_unit_test(many_clients_finish_near_the_lower_bound),
     };
 
