@@ -37,6 +37,7 @@ static void carry_out(struct server *server, const struct decision *decision)
     case DECIDE_PREPARE:
     case DECIDE_ORDER:
     case DECIDE_FREE_BLOCK:
+    case DECIDE_END_STAY:
     case DECIDE_TRIM:
     case DECIDE_DRAINED:
         tell_worker(server, decision);

@@ -3,6 +3,7 @@
 #include "kernels/blas/level2/level2.h"
 #include "kernels/blas/syrk.h"
 #include "kernels/blas/triangle.h"
+#include "kernels/engine.h"
 #include "kernels/launch.h"
 #include "kernels/transpose/transpose.h"
 
@@ -25,4 +26,15 @@ const struct launcher *launcher_get(enum op_id op)
     };
 
     return &launchers[op_get(op)->family];
+}
+
+const struct engine *engine_get(enum procedure_id id)
+{
+    static const struct engine *const engines[PROCEDURE_COUNT] = {
+        [PROCEDURE_KERNEL] = &kernel_engine, [PROCEDURE_MAPREDUCE] = &mapreduce_engine,
+        [PROCEDURE_SPMV] = &spmv_engine,     [PROCEDURE_SPMM] = &spmv_engine,
+        [PROCEDURE_SPARSE] = &sparse_engine,
+    };
+
+    return engines[id];
 }

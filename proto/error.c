@@ -34,6 +34,12 @@ static const char *const code_names[ERROR_CODE_COUNT] = {
     [ERROR_NO_DAEMON] = "no_daemon",
     [ERROR_DISCONNECTED] = "disconnected",
     [ERROR_SYSTEM] = "system",
+    [ERROR_BUILD_FAILED] = "build_failed",
+    [ERROR_KERNEL_FAILED] = "kernel_failed",
+    [ERROR_BAD_PROGRAM] = "bad_program",
+    [ERROR_BAD_INDEX] = "bad_index",
+    [ERROR_NOT_CONVERGED] = "not_converged",
+    [ERROR_PROGRAM_FAILED] = "program_failed",
 };
 
 const char *error_code_name(enum error_code code)

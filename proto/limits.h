@@ -28,6 +28,13 @@
 /* Keeps sums and differences of byte offsets far from overflowing 64 bits. */
 #define LIMIT_ARRAY_BYTES ((long long)1 << 48)
 
+/* Arrays in one procedure. An operand's number fits a byte. */
+#define LIMIT_PROCEDURE_OPERANDS 256
+
+/* What a director and an engine tell each other, a program's text or a build log included. */
+#define LIMIT_BRIEF_BYTES (8 * MIB)
+#define LIMIT_ANSWER_BYTES (64 * KIB)
+
 #define LIMIT_RANK 8         /* dimensions of an array */
 #define LIMIT_OPERANDS 4     /* arrays in one operation */
 #define LIMIT_AXES 4         /* dimensions of an operation's iteration space */

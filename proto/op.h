@@ -156,8 +156,6 @@ struct params {
     double rotation[2][2]; /* the new x is rotation[0][0] * x + rotation[0][1] * y */
 };
 
-enum access { ACCESS_NONE = 0, ACCESS_READ = 1, ACCESS_WRITE = 2, ACCESS_UPDATE = 3 };
-
 struct operand {
     struct view view;
     /*

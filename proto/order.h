@@ -11,13 +11,8 @@
 #pragma once
 
 #include "proto/device.h"
+#include "proto/errand.h"
 #include "proto/op.h"
-
-/* Where an array lives: at byte `base` of a memfd, which may hold other small arrays too. */
-struct home {
-    int segment; /* the memfd, by its descriptor number in the daemon */
-    uint64_t base;
-};
 
 /* `rows` runs of `width` bytes, `pitch` bytes apart. With one row, pitch equals width. */
 struct region {
@@ -59,6 +54,9 @@ struct order {
     struct binding bindings[LIMIT_OPERANDS];
     uint64_t scratch_bytes; /* the most working memory that the device may hold */
     size_t transfer_count;  /* the transfers travel beside the order */
+
+    /* If its stay is not 0, this is the task, and of `call` only the operands mean anything. */
+    struct errand errand;
 };
 
 enum order_outcome {
@@ -80,5 +78,6 @@ struct report {
     bool was_cold; /* a build, a first touch or pinning is in the times, so they predict nothing */
     struct interval upload, compute, download;
     char path[PATH_NAME_BYTES]; /* the arithmetic used, such as "ieee" or "tf32x3"; or empty */
-    struct error error;         /* if refused */
+    struct error error;         /* if refused; or if done, why the errand's job fails */
+    uint64_t shelf_bytes;       /* after an errand: of the goods on the worker's shelf */
 };

@@ -13,6 +13,8 @@
 
 enum array_order { ORDER_C = 'C', ORDER_F = 'F' };
 
+enum access { ACCESS_NONE = 0, ACCESS_READ = 1, ACCESS_WRITE = 2, ACCESS_UPDATE = 3 };
+
 struct view {
     enum dtype dtype;
     int rank;

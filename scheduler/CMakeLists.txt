@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.c plans/*.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 add_library(hcd_scheduler STATIC ${sources})
 target_link_libraries(hcd_scheduler PUBLIC hcd_proto)
 

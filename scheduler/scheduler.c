@@ -111,6 +111,8 @@ static struct decision deliver(struct notice *notice)
         decision.block = copy->block.id;
         break;
     }
+    case DECIDE_END_STAY:
+        break;
     case DECIDE_TRIM:
     case DECIDE_DRAINED: {
         struct sched_device *device = notice->subject;

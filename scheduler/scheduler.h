@@ -24,6 +24,13 @@ struct scheduler_options {
      */
     void *(*make_temporary)(void *context, void *job_owner, uint64_t bytes, struct home *home,
                             struct error *error);
+
+    /*
+     * Makes the array of a procedure's late operand, with a home, in place of any from an earlier
+     * try. The job's owner keeps it, and may open, close and house arrays meanwhile.
+     */
+    struct sched_array *(*make_late)(void *context, void *job_owner, int operand,
+                                     const struct view *view, struct error *error);
 };
 
 struct scheduler *scheduler_open(const struct scheduler_options *options, struct error *error);
@@ -42,7 +49,8 @@ enum decision_kind {
     DECIDE_PREPARE,      /* device, call: build programs; answer with scheduler_device_prepared */
     DECIDE_ORDER,        /* device, order, transfers: answer with scheduler_device_report */
     DECIDE_FREE_BLOCK,   /* device, block */
-    DECIDE_TRIM,         /* device: give back scratch memory and pools */
+    DECIDE_END_STAY,     /* device, stay: an errand that is under way must still be answered */
+    DECIDE_TRIM,         /* device: give back scratch memory, pools and unheld goods */
     DECIDE_DRAINED,      /* device: it is idle and holds nothing, so its worker may stop */
     DECIDE_JOB_LOAD,     /* owner: a gated job's turn has come; answer with scheduler_job_loaded */
     DECIDE_JOB_STARTED,  /* owner: its first task has been ordered; comes at most once */
@@ -56,10 +64,12 @@ struct decision {
     enum decision_kind kind;
     int device;
     uint32_t block;
+    uint64_t stay;
     void *owner;
     const struct call *call;
     const struct order *order;
     const struct transfer *transfers;
+    struct errand_baggage baggage; /* of an order that is an errand */
 };
 
 bool scheduler_next(struct scheduler *scheduler, struct decision *decision);
@@ -93,6 +103,14 @@ void scheduler_device_down(struct scheduler *scheduler, int index, const struct 
 void scheduler_device_prepared(struct scheduler *scheduler, int index, int kind,
                                const struct error *failure);
 void scheduler_device_report(struct scheduler *scheduler, int index, const struct report *report);
+
+/*
+ * The same for any order, with what the engine answered if it was an errand. An errand outside the
+ * line that is ORDER_REFUSED lost its stay through no fault of the job, which is tried again.
+ * Sandboxed ones must be answered even if the device's own worker has gone.
+ */
+void scheduler_device_answer(struct scheduler *scheduler, int index, const struct report *report,
+                             const void *answer, size_t size);
 
 /* A draining device finishes the jobs that it began. Jobs that only it can run wait for resume. */
 void scheduler_device_drain(struct scheduler *scheduler, int index);
@@ -155,8 +173,13 @@ struct job_spec {
     struct sched_client *client;
     const struct call *call;                    /* checked */
     struct sched_array *arrays[LIMIT_OPERANDS]; /* by operand; the same array may come twice */
-    uint64_t devices;                           /* that may run it, as a bit for each */
-    bool force_split;                           /* use all of them that can run it */
+
+    /* In place of those two. It is checked, and must outlast the job. Late operands have NULL. */
+    const struct procedure *procedure;
+    struct sched_array *const *procedure_arrays;
+
+    uint64_t devices; /* that may run it, as a bit for each */
+    bool force_split; /* use all of them that can run it */
     enum priority priority;
     bool keep;
     bool is_gated;   /* wait for scheduler_job_loaded, once its prerequisites are closed */
@@ -210,6 +233,7 @@ struct span {
 
 struct job_facts {
     struct error error; /* ERROR_NONE while it runs, and if it is done */
+    char *log;          /* lines that came with the error, as an engine gave them; or NULL */
     bool has_written;   /* if it failed: its outputs may have changed, and read as lost */
     double submitted, started, finished; /* 0 until then */
     double transfer_seconds, compute_seconds;

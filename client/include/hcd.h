@@ -81,7 +81,13 @@ enum hcd_status {
     HCD_STOPPING = 22,
     HCD_NO_DAEMON = 23,
     HCD_DISCONNECTED = 24,
-    HCD_SYSTEM = 25
+    HCD_SYSTEM = 25,
+    HCD_BUILD_FAILED = 26,  /* a program does not compile */
+    HCD_KERNEL_FAILED = 27, /* a user's code crashed, or broke the rules */
+    HCD_BAD_PROGRAM = 28,   /* a fault in the text of a sparse program */
+    HCD_BAD_INDEX = 29,     /* an index or an address is out of range */
+    HCD_NOT_CONVERGED = 30, /* a loop reached its limit */
+    HCD_PROGRAM_FAILED = 31 /* a sparse program said `fail`, or compared a NaN */
 };
 
 struct hcd_error {

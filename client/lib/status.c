@@ -11,7 +11,9 @@ static_assert((int)HCD_OK == ERROR_NONE && SAME(BAD_MESSAGE) && SAME(TOO_LARGE) 
                   SAME(NO_DEVICE) && SAME(OUT_OF_MEMORY) && SAME(CANCELLED) && SAME(TIMEOUT) &&
                   SAME(DEPENDENCY_FAILED) && SAME(DATA_LOST) && SAME(DEVICE_FAILED) &&
                   SAME(STORE_FAILED) && SAME(STOPPING) && SAME(NO_DAEMON) && SAME(DISCONNECTED) &&
-                  SAME(SYSTEM) && HCD_SYSTEM + 1 == ERROR_CODE_COUNT,
+                  SAME(SYSTEM) && SAME(BUILD_FAILED) && SAME(KERNEL_FAILED) && SAME(BAD_PROGRAM) &&
+                  SAME(BAD_INDEX) && SAME(NOT_CONVERGED) && SAME(PROGRAM_FAILED) &&
+                  HCD_PROGRAM_FAILED + 1 == ERROR_CODE_COUNT,
               "enum hcd_status must mirror enum error_code");
 
 int hcd_api_version(void)

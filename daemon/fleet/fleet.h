@@ -35,6 +35,8 @@ struct fleet_options {
     /* Answers fleet_prepare. `failure` is NULL on success. */
     void (*on_prepared)(void *context, int device, int kind, const struct error *failure);
     void (*on_report)(void *context, int device, const struct report *report);
+    void (*on_answer)(void *context, int device, const struct report *report, const void *answer,
+                      size_t size);
 };
 
 struct worker_status {
@@ -71,6 +73,19 @@ void fleet_prepare(struct fleet *fleet, int device, const struct call *call);
 /* Shares the segments that the worker has not seen yet, and sends the order. */
 void fleet_send(struct fleet *fleet, int device, const struct order *order,
                 const struct transfer *transfers);
+
+/*
+ * Likewise for an errand, which is answered through `on_answer`. A sandboxed one is never dropped:
+ * its stay has a sandbox of that user to itself, which is started if none is idle.
+ */
+void fleet_send_errand(struct fleet *fleet, int device, const struct order *order,
+                       const struct transfer *transfers, const struct errand_baggage *baggage);
+
+/* A sandbox that does not answer its errand soon after this is killed, and answered for. */
+void fleet_end_stay(struct fleet *fleet, int device, uint64_t stay);
+
+/* Whether this system can confine a sandbox. If not, says what is missing. */
+bool fleet_can_confine(const struct fleet *fleet, struct error *error);
 
 /* No unanswered order may use the block. */
 void fleet_free_block(struct fleet *fleet, int device, uint32_t block);

@@ -16,7 +16,7 @@ from .rig import Rig, pipeline, race
 
 LARGE = {"cpu": 2048, "gpu": 8192}
 PHASE_SECONDS = {"cpu": 3.0, "gpu": 1.0}
-PHASES = 3
+PHASES = 12  # short and many, so that a slow spell of the machine falls on both sides
 SMALL_JOBS_A_SECOND = 100
 SMALL_SIZES = (8, 64)
 
@@ -98,7 +98,7 @@ def latency(rig: Rig, kind: str) -> Iterator[Row]:
         )
     pipeline(large.client, large.document)(3)
 
-    seconds = PHASE_SECONDS[kind] / rig.shrink
+    seconds = PHASE_SECONDS[kind] / 3 / rig.shrink
     alone, beside = [], []
     for _ in range(PHASES):
         small.due = time.perf_counter()

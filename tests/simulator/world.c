@@ -279,7 +279,8 @@ void world_run(struct world *world, double until)
 
 void world_open(struct world *world, uint64_t seed, bool has_data)
 {
-    struct scheduler_options options = {IDLE_SECONDS, world, make_temporary};
+    struct scheduler_options options = {
+        .idle_seconds = IDLE_SECONDS, .context = world, .make_temporary = make_temporary};
     struct error error;
 
     *world = (struct world){

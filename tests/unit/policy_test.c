@@ -225,8 +225,9 @@ static void a_client_pays_only_for_as_long_as_it_was_waited_for(void **state)
     const struct sched_device *device = world->scheduler->devices[0];
 
     /* Both stop while the device waits for the patient one, and come back much later. */
-    for (double until = world->now; !device->held_for || !patient->jobs[0].handle; until += 1e-4)
-        world_run(world, until);
+    double start = world->now;
+    for (int step = 0; !device->held_for || !patient->jobs[0].handle; step++)
+        world_run(world, start + step * 1e-4);
     large->jobs[0].on_finished = patient->jobs[0].on_finished = NULL;
     scheduler_job_stop(world->scheduler, large->jobs[0].handle,
                        &(struct error){.code = ERROR_CANCELLED});
