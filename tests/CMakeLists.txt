@@ -43,3 +43,8 @@ if(eigen_FOUND)
   target_compile_definitions(bench_eigen_hcd PRIVATE EIGEN_USE_BLAS)
   target_link_libraries(bench_eigen_hcd PRIVATE hcdblas)
 endif()
+
+file(GLOB peers CONFIGURE_DEPENDS bench/programs/*.cmake)
+foreach(peer ${peers})
+  include(${peer})
+endforeach()

@@ -1,46 +1,25 @@
 """Runs suites, reports each row as it is measured, and prints the table."""
 
 import argparse
+import importlib
 import json
 import sys
 import time
 import traceback
-from collections.abc import Callable, Iterator
-from functools import partial
 from pathlib import Path
 
-from . import dropin, kernels, overhead, placement, sharing, simulated
 from .report import HEADER, Row, hardware
-from .rig import Rig, Skipped
+from .rig import Rig, Skipped, Suite
 
-Suite = Callable[[Rig], Iterator[Row]]
 
-SUITES: dict[str, Suite] = {
-    "cpu-sgemm": partial(kernels.cpu_gemm, dtype="float32"),
-    "cpu-dgemm": partial(kernels.cpu_gemm, dtype="float64"),
-    "cpu-transpose": kernels.cpu_transpose,
-    "cpu-round-trip": overhead.round_trip,
-    "cpu-memory": overhead.memory,
-    "cpu-split": placement.split,
-    "cpu-streaming": placement.streaming,
-    "cpu-latency": partial(sharing.latency, kind="cpu"),
-    "cpu-fairness": partial(sharing.fairness, kind="cpu"),
-    "cpu-dropin-numpy": partial(dropin.numpy, kind="cpu"),
-    "cpu-dropin-overhead": partial(dropin.overhead, kind="cpu"),
-    "gpu-sgemm": partial(kernels.gpu_gemm, dtype="float32", target=2),
-    "gpu-dgemm": partial(kernels.gpu_gemm, dtype="float64", target=0.85),
-    "gpu-portable": kernels.gpu_portable,
-    "gpu-transpose": kernels.gpu_transpose,
-    "gpu-from-host": placement.from_host,
-    "gpu-auto": partial(placement.auto, resident=False),
-    "gpu-auto-resident": partial(placement.auto, resident=True),
-    "gpu-latency": partial(sharing.latency, kind="gpu"),
-    "gpu-fairness": partial(sharing.fairness, kind="gpu"),
-    "gpu-dropin-numpy": partial(dropin.numpy, kind="gpu"),
-    "gpu-dropin-overhead": partial(dropin.overhead, kind="gpu"),
-    "gpu-dropin-eigen": partial(dropin.eigen, kind="gpu"),
-    "simulated": simulated.simulated,
-}
+def find_suites() -> dict[str, Suite]:
+    suites: dict[str, Suite] = {}
+    for path in sorted(Path(__file__).parent.glob("[a-z]*.py")):
+        suites |= getattr(importlib.import_module(f".{path.stem}", __package__), "SUITES", {})
+    return dict(sorted(suites.items(), key=lambda item: item[0].split("-")[0]))
+
+
+SUITES = find_suites()
 
 
 def select(word: str) -> list[str]:

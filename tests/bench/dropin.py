@@ -3,6 +3,7 @@
 import statistics
 import sys
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from harness import BUILD, Client, Daemon, job
 
 from .product import Product, times_in_float64
 from .report import Row, duration
-from .rig import Program, Rig, Skipped, pipeline, race
+from .rig import Program, Rig, Skipped, Suite, pipeline, race
 
 MATMUL = Path(__file__).with_name("programs") / "matmul.py"
 ALL_CORES = {"OPENBLAS_NUM_THREADS": None}
@@ -169,3 +170,12 @@ def eigen(rig: Rig, kind: str) -> Iterator[Row]:
     daemon, device = rig.serve(kind)
     for level in EIGEN_WORK:
         yield from eigen_level(rig, daemon, device["id"], level)
+
+
+SUITES: dict[str, Suite] = {
+    "cpu-dropin-numpy": partial(numpy, kind="cpu"),
+    "cpu-dropin-overhead": partial(overhead, kind="cpu"),
+    "gpu-dropin-numpy": partial(numpy, kind="gpu"),
+    "gpu-dropin-overhead": partial(overhead, kind="gpu"),
+    "gpu-dropin-eigen": partial(eigen, kind="gpu"),
+}

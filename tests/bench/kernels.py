@@ -1,6 +1,7 @@
 """GEMM and transpose on one device, with the operands already there."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from harness import Client, Daemon, Shared, job
 from .product import Product, random_matrix
 from .pytorch import TorchProduct
 from .report import Row, duration, processor_fact
-from .rig import Contender, Program, Rig, pipeline, race
+from .rig import Contender, Program, Rig, Suite, pipeline, race
 
 # An OpenBLAS that is older than the processor picks slow kernels, so these are tried too.
 CORE_TYPES = {"SkylakeX": "avx512vl", "Cooperlake": "avx512_bf16", "Haswell": "avx2", "Zen": "avx2"}
@@ -118,3 +119,14 @@ def gpu_transpose(rig: Rig) -> Iterator[Row]:
     b = Shared(a.array.shape, "float32")
     copy = rig.program(daemon, "device_copy", device["name"], a.array.nbytes, a)
     yield transpose_row(daemon.connect(), device["id"], a, b, copy, 0.85)
+
+
+SUITES: dict[str, Suite] = {
+    "cpu-sgemm": partial(cpu_gemm, dtype="float32"),
+    "cpu-dgemm": partial(cpu_gemm, dtype="float64"),
+    "cpu-transpose": cpu_transpose,
+    "gpu-sgemm": partial(gpu_gemm, dtype="float32", target=2),
+    "gpu-dgemm": partial(gpu_gemm, dtype="float64", target=0.85),
+    "gpu-portable": gpu_portable,
+    "gpu-transpose": gpu_transpose,
+}

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from .product import Product
 from .report import Row, duration, number
-from .rig import Rig, race
+from .rig import Rig, Suite, race
 
 DEPTH = 64
 MIB = 1 << 20
@@ -66,3 +66,9 @@ def memory(rig: Rig) -> Iterator[Row]:
         ("one operand", 4 * n * n / MIB),
         f"{number(extra_bytes(rig, n // 2) / MIB)} MiB at n = {n // 2}",
     )
+
+
+SUITES: dict[str, Suite] = {
+    "cpu-round-trip": round_trip,
+    "cpu-memory": memory,
+}

@@ -1,11 +1,12 @@
 """How well jobs are placed, split over devices, and streamed through them."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from .product import Product
 from .pytorch import TorchProduct
 from .report import Row, duration, number
-from .rig import Contender, Rig, pipeline, race
+from .rig import Contender, Rig, Suite, pipeline, race
 
 AUTO_SECONDS = 0.3  # of measuring at each size
 HOPELESS = 3  # a device this many times slower than the best is timed only while warming up
@@ -110,3 +111,12 @@ def auto(rig: Rig, resident: bool) -> Iterator[Row]:
         with daemon.connect() as client:
             product = Product(client, rig.rng, n, "float32")
             yield auto_row(product, list(client.devices()), resident)
+
+
+SUITES: dict[str, Suite] = {
+    "cpu-split": split,
+    "cpu-streaming": streaming,
+    "gpu-from-host": from_host,
+    "gpu-auto": partial(auto, resident=False),
+    "gpu-auto-resident": partial(auto, resident=True),
+}

@@ -128,3 +128,6 @@ class Rig:
         self._stack.enter_context(process)
         self._stack.callback(process.kill)
         return Program(process)
+
+
+Suite = Callable[[Rig], Iterator[Row]]

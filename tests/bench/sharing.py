@@ -5,6 +5,7 @@ import select
 import statistics
 import time
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from harness import Client, Daemon, job
 
 from .product import Product
 from .report import Row, duration, number
-from .rig import Rig, pipeline, race
+from .rig import Rig, Suite, pipeline, race
 
 LARGE = {"cpu": 2048, "gpu": 8192}
 PHASE_SECONDS = {"cpu": 3.0, "gpu": 1.0}
@@ -149,3 +150,11 @@ def fairness(rig: Rig, kind: str) -> Iterator[Row]:
     notes = f"shares {', '.join(map(number, reversed(shares)))}"
     notes += f"; {jain_index(accounted):.3f} by the daemon's accounts"
     yield Row(work, jain_index(shares), "", "≥", 0.95, None, notes)
+
+
+SUITES: dict[str, Suite] = {
+    "cpu-latency": partial(latency, kind="cpu"),
+    "cpu-fairness": partial(fairness, kind="cpu"),
+    "gpu-latency": partial(latency, kind="gpu"),
+    "gpu-fairness": partial(fairness, kind="gpu"),
+}

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from harness import BUILD
 
 from .report import Row
-from .rig import Rig
+from .rig import Rig, Suite
 
 
 def simulated(rig: Rig) -> Iterator[Row]:
@@ -21,3 +21,8 @@ def simulated(rig: Rig) -> Iterator[Row]:
     work = f"Simulated: a decision with {long:,} jobs queued"
     growth = round(math.log(long) / math.log(short), 2)
     yield Row(work, dear * 1e6, "µs", "≤", growth, (f"with {short:,}", cheap * 1e6))
+
+
+SUITES: dict[str, Suite] = {
+    "simulated": simulated,
+}
