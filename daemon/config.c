@@ -227,6 +227,7 @@ bool config_load(struct config *config, int count, char *const *arguments, struc
         .host_memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE) / 2,
         .keep_results = 7 * 24 * 3600,
         .idle_seconds = 30,
+        .user_code_timeout = 60,
         .default_user = {.weight = 1, .memory_bytes = UINT64_MAX, .queued_jobs = UINT64_MAX},
     };
     if (config->wants_help)

@@ -23,13 +23,15 @@ struct config {
     char *file;      /* the INI file that was read, or NULL */
     char *socket;
     char *state_dir;
-    char *cache_dir;         /* for built programs; may not exist yet */
-    gid_t socket_group;      /* CONFIG_NO_GROUP keeps the socket private */
-    enum memory_mode memory; /* for devices without a mode of their own */
-    uint64_t host_memory;    /* bytes */
-    uint64_t store_size;     /* bytes; 0 for no cap */
-    double keep_results;     /* seconds */
-    double idle_seconds;     /* until an idle device's memory is given back */
+    char *cache_dir;          /* for built programs; may not exist yet */
+    gid_t socket_group;       /* CONFIG_NO_GROUP keeps the socket private */
+    enum memory_mode memory;  /* for devices without a mode of their own */
+    uint64_t host_memory;     /* bytes */
+    uint64_t store_size;      /* bytes; 0 for no cap */
+    double keep_results;      /* seconds */
+    double idle_seconds;      /* until an idle device's memory is given back */
+    double user_code_timeout; /* seconds, for a job of a user's code that states none */
+    bool allow_unconfined;    /* anyone's code may run where the system cannot sandbox it */
 
     /* Reached through the functions below. */
     struct device_rule *device_rules;

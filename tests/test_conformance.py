@@ -58,7 +58,7 @@ def stored(shape, trans):
 
 
 def test_every_operation_has_a_reference(client):
-    assert {op["name"] for op in client.call("ops")} == set(OPERATIONS)
+    assert {op["name"] for op in client.call("ops") if "arguments" not in op} == set(OPERATIONS)
 
 
 # GEMM

@@ -201,7 +201,7 @@ def test_stored_jobs_keep_every_kind_of_parameter(start_daemon):
 
 
 def test_ops_tells_what_is_required(client):
-    ops = {op["name"]: op for op in client.call("ops")}
+    ops = {op["name"]: op for op in client.call("ops") if "arguments" not in op}
     assert ops["dot"]["value"]
     assert [operand["name"] for operand in ops["dot"]["operands"]] == ["x", "y"]
     assert [param["name"] for param in ops["gbmv"]["params"] if param["required"]] == ["kl", "ku"]

@@ -3,6 +3,7 @@
 #include "daemon/methods/methods.h"
 #include "daemon/server.h"
 #include "daemon/user.h"
+#include "proto/procedure.h"
 #include "proto/value.h"
 
 #include <inttypes.h>
@@ -123,14 +124,38 @@ static void pack_op(msgpack_packer *packer, enum op_id id)
         pack_param(packer, &defaults, op->params[i]);
 }
 
+static void pack_procedure(msgpack_packer *packer, enum procedure_id id)
+{
+    const struct procedure_spec *spec = procedure_get(id);
+    size_t count = 0;
+
+    while (spec->arguments[count].name)
+        count++;
+    msgpack_pack_map(packer, 6);
+    pack_text_field(packer, "name", spec->name);
+    pack_text_field(packer, "help", spec->help);
+    pack_bool_field(packer, "value", false);
+    pack_list_field(packer, "operands", 0);
+    pack_list_field(packer, "params", 0);
+    pack_list_field(packer, "arguments", count);
+    for (size_t i = 0; i < count; i++) {
+        msgpack_pack_map(packer, 3);
+        pack_text_field(packer, "name", spec->arguments[i].name);
+        pack_text_field(packer, "help", spec->arguments[i].help);
+        pack_text_field(packer, "arrays", spec->arguments[i].arrays);
+    }
+}
+
 bool method_ops(struct request *request, struct error *error)
 {
     msgpack_packer *packer = request_reply(request);
 
     (void)error;
-    msgpack_pack_array(packer, OP_COUNT);
+    msgpack_pack_array(packer, OP_COUNT + PROCEDURE_COUNT);
     for (enum op_id id = 0; id < OP_COUNT; id++)
         pack_op(packer, id);
+    for (enum procedure_id id = 0; id < PROCEDURE_COUNT; id++)
+        pack_procedure(packer, id);
     return true;
 }
 

@@ -67,8 +67,13 @@ static bool set_daemon(struct parser *parser, const char *key, const char *value
         return setting_duration(value, &config->keep_results, error);
     if (is(key, "idle_seconds"))
         return setting_duration(value, &config->idle_seconds, error);
+    if (is(key, "user_code_timeout"))
+        return setting_duration(value, &config->user_code_timeout, error);
+    if (is(key, "allow_unconfined"))
+        return setting_switch(value, &config->allow_unconfined, error);
     return unknown_key("socket, state_dir, cache_dir, socket_group, memory, host_memory, "
-                       "store_size, keep_results and idle_seconds",
+                       "store_size, keep_results, idle_seconds, user_code_timeout and "
+                       "allow_unconfined",
                        error);
 }
 

@@ -87,6 +87,7 @@ static void defaults_follow_the_environment(void **state)
     assert_true(config->socket_group == CONFIG_NO_GROUP && config->memory == MEMORY_AUTO);
     assert_true(config->host_memory > 0 && config->store_size == 0);
     assert_true(config->keep_results == 604800 && config->idle_seconds == 30);
+    assert_true(config->user_code_timeout == 60 && !config->allow_unconfined);
 
     unsetenv("HOME");
     assert_has(load(fixture, "", NO_FLAGS), "give --state-dir");
@@ -103,6 +104,7 @@ static void flags_override_the_file(void **state)
     const struct config *config = &fixture->config;
     const char *text = "\xef\xbb\xbf[ daemon ] ; comment\r\n  socket = /a\n  state_dir = /b\n"
                        "cache_dir = /c\nsocket_group = root\nmemory = svm\nhost_memory = 4GiB\n"
+                       "user_code_timeout = 2m\nallow_unconfined = yes\n"
                        "store_size = 1.5G ; comment\nkeep_results = 12h\nidle_seconds = 0.5";
 
     assert_string_equal(load(fixture, text, FLAGS("--socket", "s", "--host-memory=512M")), "");
@@ -112,6 +114,7 @@ static void flags_override_the_file(void **state)
     assert_true(config->socket_group == 0 && config->memory == MEMORY_SVM);
     assert_true(config->host_memory == 512 * MIB && config->store_size == 1536 * MIB);
     assert_true(config->keep_results == 43200 && config->idle_seconds == 0.5);
+    assert_true(config->user_code_timeout == 120 && config->allow_unconfined);
     assert_string_equal(load(fixture, "nonsense", FLAGS("--memory", "buffer", "--help")), "");
     assert_true(config->wants_help);
 }
