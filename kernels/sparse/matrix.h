@@ -1,0 +1,89 @@
+/*
+ * Sparse matrices on a device, and launching the kernels that traverse them.
+ *
+ * A matrix is made aside, once for each version and form, and then found on the shelf. Programs
+ * traverse it by including "walk.cl", which says how. They do not depend on its format.
+ */
+#pragma once
+
+#include "kernels/sparse/csr.h"
+#include "proto/matrix_form.h"
+
+enum matrix_buffer {
+    BUFFER_PLAN,
+    BUFFER_ROWS,    /* CSR: a uint start for each row, and the end. COO: a uint for each entry. */
+    BUFFER_COLUMNS, /* CSR and COO: a uint for each entry, in canonical order */
+    BUFFER_VALUES,  /* CSR and COO: likewise. FORMAT_DIAGONAL: one for each row. */
+    BUFFER_PARTIALS,
+    MATRIX_BUFFERS
+};
+
+/* As in sparse.cl. */
+struct walk_header {
+    cl_uint format;
+    cl_uint height;                 /* the rows of a slice */
+    cl_uint units, shares, totals;  /* where these tables begin in the plan, in words */
+    cl_uint piece_shares;           /* likewise */
+    cl_uint groups;                 /* of this launch; any others do nothing */
+    cl_uint is_first_of_two_passes; /* so it only sums the pieces of long rows */
+};
+
+struct sparse_matrix {
+    int64_t rows, columns; /* of this form; its rows are numbered from 0 */
+    struct row_statistics statistics;
+    enum matrix_format format; /* as chosen */
+    enum matrix_partition partition;
+    size_t group_items;
+    size_t groups;                  /* that finish rows: at least 1 */
+    cl_mem buffers[MATRIX_BUFFERS]; /* NULL where there is nothing to hold */
+    uint64_t bytes;
+
+    size_t piece_groups;
+    struct walk_header header;
+};
+
+/* NULL if it is not on the shelf. Quick enough for an errand in line. The stay holds it. */
+const struct sparse_matrix *sparse_matrix_find(struct stay *stay, const struct csr_source *source,
+                                               const struct matrix_form *form);
+
+/* Finds it, or else reads, makes and shelves it. Only aside. */
+const struct sparse_matrix *sparse_matrix_get(struct engine_call *call,
+                                              const struct csr_source *source,
+                                              const struct matrix_form *form, struct error *error);
+
+/*
+ * The steps of sparse_matrix_get. `csr` is already transposed and of the form's type, and its row 0
+ * is row `csr_first_row` of the whole.
+ */
+struct sparse_matrix *sparse_matrix_make(struct engine_call *call, const struct csr *csr,
+                                         int64_t csr_first_row, const struct matrix_form *form,
+                                         struct error *error);
+const struct sparse_matrix *sparse_matrix_shelve(struct stay *stay, const struct csr_source *source,
+                                                 const struct matrix_form *form,
+                                                 struct sparse_matrix *matrix, struct error *error);
+
+/* For one that was made and not shelved. */
+void sparse_matrix_free(struct stay *stay, struct sparse_matrix *matrix);
+
+/* Programs */
+
+/* The work-group size that a wish, or 0, comes to on the device: a power of two. */
+size_t walk_group_items(const struct device *device, int wish);
+
+/*
+ * The text with sparse.cl before it, and the device's traversal in place of each line
+ * `#include "walk.cl"`. The caller frees it. NULL if memory is short.
+ */
+char *walk_splice(const struct device *device, const char *text);
+
+/*
+ * Enqueues a kernel whose parameters are MATRIX_PARAMETERS and then `arguments`, in work-groups of
+ * matrix->group_items. If there are long rows it runs twice, and only the second pass finishes
+ * rows. Only in line, since the jobs that share a matrix take turns with its partial sums.
+ */
+bool walk_launch(struct launch *launch, cl_kernel kernel, const struct sparse_matrix *matrix,
+                 const struct argument *arguments, size_t count, struct error *error);
+
+/* kernel_warm for such a kernel. Its traversal does nothing, but the rest of it runs. */
+bool walk_warm(struct device *device, cl_kernel kernel, size_t group_items,
+               const struct argument *arguments, size_t count, struct error *error);
