@@ -168,12 +168,21 @@ msgpack_packer *request_reply(struct request *request)
     return packer;
 }
 
-void request_fail(struct request *request, const struct error *error)
+void request_fail_with_log(struct request *request, const struct error *error, const char *log)
 {
     msgpack_packer *packer = answer(request);
 
-    pack_error(packer, error);
+    msgpack_pack_map(packer, log ? 3 : 2);
+    pack_text_field(packer, "code", error_code_name(error->code));
+    pack_text_field(packer, "message", error->message);
+    if (log)
+        pack_text_field(packer, "log", log);
     msgpack_pack_nil(packer);
+}
+
+void request_fail(struct request *request, const struct error *error)
+{
+    request_fail_with_log(request, error, NULL);
 }
 
 void request_finish(void *request, const struct error *error)

@@ -69,5 +69,8 @@ struct channel *request_channel(struct request *request);
 msgpack_packer *request_reply(struct request *request);
 void request_fail(struct request *request, const struct error *error);
 
+/* `log`, unless it is NULL, is clean text of any number of lines that shows why it failed. */
+void request_fail_with_log(struct request *request, const struct error *error, const char *log);
+
 /* Answers with nil, or with the error if there is one. Fits the store's callbacks. */
 void request_finish(void *request, const struct error *error);
