@@ -112,7 +112,7 @@ static bool parse_fd(const msgpack_object *map, struct array_spec *spec, struct 
 
 static bool parse_ref(const msgpack_object *map, const msgpack_object *ref, struct error *error)
 {
-    static const char *const keys[] = {"ref", "dtype", "shape", "order", "offset", "strides", NULL};
+    static const char *const keys[] = {"ref", "dtype", "shape", "order", "offset", "strides", "format", "copy", NULL};
 
     if (ref->type != MSGPACK_OBJECT_STR && ref->type != MSGPACK_OBJECT_POSITIVE_INTEGER)
         return error_set(error, ERROR_BAD_ARGUMENT, "ref must be a name or an id, not %s",
@@ -140,6 +140,8 @@ bool array_parse(const msgpack_object *value, struct array_spec *spec, struct er
                              value_type_name(spec->data));
         return value_map(value, "a file array", (const char *[]){"file", NULL}, error);
     }
+    if (value_get(value, "format"))
+        return error_set(error, ERROR_BAD_TYPE, "it must be a dense array, not a sparse one");
     if (value_get(value, "fd")) {
         spec->form = ARRAY_FD;
         return parse_fd(value, spec, error);

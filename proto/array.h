@@ -1,4 +1,4 @@
-/* Array descriptors: the ways in which a document or a result gives an array. */
+/* Array descriptors: the ways in which a document or a result gives a dense array. */
 #pragma once
 
 #include "proto/view.h"

@@ -131,6 +131,13 @@ class Ref:
         return View(self, offset, tuple(shape), tuple(strides))
 
 
+def csr(matrix: Any, **parts: Any) -> dict[str, Any]:
+    """A SciPy matrix as a sparse descriptor: inline, but for the parts that are given."""
+    matrix = matrix.tocsr()
+    own = {"indptr": matrix.indptr, "indices": matrix.indices, "values": matrix.data}
+    return {"format": "csr", "shape": list(matrix.shape)} | own | parts
+
+
 @dataclass(frozen=True)
 class View:
     """A strided part of an array, counted in elements."""
