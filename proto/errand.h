@@ -42,6 +42,7 @@ struct errand {
     bool is_aside; /* such as a build: it may take long, and launches nothing that does */
 
     uint64_t grant_bytes; /* of device memory, which is the same for the whole stay */
+    uint64_t kept_bytes;  /* the most that a built-in worker's stays and shelf may hold in all */
     double seconds;       /* that it should take, unless it is aside or cannot be cut short */
     size_t visit_count, brief_size;
 };

@@ -13,6 +13,7 @@ struct sched_array *scheduler_array_open(struct scheduler *scheduler, uint64_t b
         return NULL;
     }
     *array = (struct sched_array){.owner = owner, .references = 1, .bytes = bytes};
+    array->stamp.array = ++scheduler->last_number;
     notice_init(&array->notice, array);
     list_init(&array->readers);
     list_init(&array->writers);
@@ -73,7 +74,7 @@ bool scheduler_array_has_volatile_writer(const struct sched_array *array)
 
 uint64_t scheduler_array_devices(const struct sched_array *array)
 {
-    uint64_t devices = 0;
+    uint64_t devices = array->shelved_on;
 
     list_for_each (copy, &array->copies, struct copy, array_link)
         if (copy->valid.count > 0)
@@ -101,6 +102,8 @@ bool array_is_lost(const struct sched_array *array, struct region region)
 
 void array_invalidate(struct sched_array *array, struct region region, const struct copy *spared)
 {
+    array->stamp.version++;
+    array->shelved_on = 0;
     list_for_each (copy, &array->copies, struct copy, array_link)
         if (copy != spared && !region_set_remove(&copy->valid, region, DOUBT_DROPS))
             copy->valid.count = 0;

@@ -31,6 +31,8 @@ bool scheduler_device_add(struct scheduler *scheduler, const struct device_info 
     list_init(&device->seats);
     list_init(&device->expected);
     list_init(&device->flights);
+    list_init(&device->errands);
+    list_init(&device->cramped);
     list_init(&device->copies);
     list_init(&device->spare_copies);
     scheduler->devices[scheduler->device_count++] = device;
@@ -40,7 +42,7 @@ bool scheduler_device_add(struct scheduler *scheduler, const struct device_info 
 void device_free(struct sched_device *device)
 {
     copies_perish(device);
-    for (int i = 0; i < CALL_KIND_COUNT; i++) {
+    for (int i = 0; i < KIND_COUNT; i++) {
         if (device->kinds[i])
             list_remove(&device->kinds[i]->notice.link);
         free(device->kinds[i]);
@@ -50,12 +52,43 @@ void device_free(struct sched_device *device)
     free(device);
 }
 
-bool device_can_run(const struct sched_device *device, const struct call *call, struct error *error)
+bool device_can_run(const struct sched_device *device, const struct job_spec *spec,
+                    struct error *error)
 {
+    const struct call *call = spec->call;
+
+    if (spec->procedure)
+        return grant_size(spec->procedure, device, &(struct grant){0}, error);
     if (call_needs_doubles(call) && !device->info.has_doubles)
         return error_set(error, ERROR_NO_DEVICE, "%s has no double precision, which %s in %s needs",
                          device->info.id, op_get(call->op)->name, dtype_name(call->dtype));
     return plan_fits(call, &device->info, error);
+}
+
+/* Memory */
+
+/* What built-in stays hold is mostly on the shelf too. */
+uint64_t device_used_bytes(const struct sched_device *device)
+{
+    return device->copy_bytes + device->scratch_bytes + device->granted_bytes[true] +
+           MAX(device->granted_bytes[false], device->shelf_bytes);
+}
+
+void device_clear_shelf(struct scheduler *scheduler, struct sched_device *device)
+{
+    /* What stays hold now will be left there when they end. */
+    device->shelf_bytes = MIN(device->shelf_bytes, device->granted_bytes[false]);
+    list_for_each (array, &scheduler->arrays, struct sched_array, link)
+        array->shelved_on &= ~device_bit(device);
+}
+
+/* No flight may be in line. */
+void device_trim(struct scheduler *scheduler, struct sched_device *device)
+{
+    device->scratch_bytes = 0;
+    if (device->shelf_bytes > 0)
+        device_clear_shelf(scheduler, device);
+    notice_post(scheduler, &device->trim_notice, DECIDE_TRIM);
 }
 
 /* Programs */
@@ -69,6 +102,8 @@ struct kind *device_kind(struct sched_device *device, int index)
     kind = device->kinds[index] = calloc(1, sizeof *kind);
     if (kind) {
         kind->device = device;
+        if (index >= CALL_KIND_COUNT)
+            kind->programs = PROGRAM_READY; /* an engine builds its own */
         notice_init(&kind->notice, kind);
         list_init(&kind->seats);
     }
@@ -88,10 +123,7 @@ static void end_build(struct scheduler *scheduler, struct kind *kind, enum progr
 {
     kind->programs = programs;
     list_remove(&kind->notice.link);
-    list_for_each (seat, &kind->seats, struct seat, build_link) {
-        list_remove(&seat->build_link);
-        shares_enqueue(scheduler, seat);
-    }
+    seats_wake(scheduler, &kind->seats);
     scheduler->stirred |= device_bit(kind->device);
 }
 
@@ -204,8 +236,10 @@ struct device_facts scheduler_device_facts(const struct scheduler *scheduler, in
     facts.state = state_of(device);
     facts.queued_jobs = device->seat_count;
     facts.running_orders = device->flight_count;
+    list_for_each (errand, (struct list *)&device->errands, struct flight, link)
+        facts.running_orders++;
     facts.backlog_seconds = MAX(device->backlog_seconds, 0) + forecast_flights(scheduler, device);
-    facts.used_bytes = device->copy_bytes + device->scratch_bytes;
+    facts.used_bytes = device_used_bytes(device);
     return facts;
 }
 
@@ -231,9 +265,9 @@ void scheduler_history_save(struct scheduler *scheduler, int index, save_functio
 
     for (int i = 0; i < CURVE_COUNT; i++)
         save_curve(&device->curves[i], curve_keys[i], save, context);
-    for (int i = 0; i < CALL_KIND_COUNT; i++)
+    for (int i = 0; i < KIND_COUNT; i++)
         if (device->kinds[i])
-            save_curve(&device->kinds[i]->curve, call_kind_name(i).text, save, context);
+            save_curve(&device->kinds[i]->curve, work_kind_name(i).text, save, context);
 }
 
 void scheduler_history_load(struct scheduler *scheduler, int index, const char *key,
@@ -244,7 +278,7 @@ void scheduler_history_load(struct scheduler *scheduler, int index, const char *
     for (int i = 0; i < CURVE_COUNT; i++)
         if (strcmp(key, curve_keys[i]) == 0)
             curve_restore(&device->curves[i], bytes, size);
-    for (int i = 0; i < CALL_KIND_COUNT; i++)
-        if (strcmp(key, call_kind_name(i).text) == 0 && device_kind(device, i))
+    for (int i = 0; i < KIND_COUNT; i++)
+        if (strcmp(key, work_kind_name(i).text) == 0 && device_kind(device, i))
             curve_restore(&device->kinds[i]->curve, bytes, size);
 }

@@ -14,6 +14,9 @@
 /* A job whose transfers take long is cut into at least this many tasks, so that they overlap. */
 #define OVERLAPPING_TASKS 4
 
+/* A sandbox cannot be interrupted. If its errand takes longer than this, others run beside it. */
+#define TURN_SECONDS (3 * SLICE_SECONDS)
+
 static bool has_room(const struct sched_device *device)
 {
     return device->flight_count - device->write_backs < LONG_FLIGHTS ||
@@ -41,7 +44,7 @@ static struct offer make_offer(const struct seat *seat, const struct kind *kind,
         seconds =
             MIN(seconds * whole / (whole + seat->transfer_seconds), whole / OVERLAPPING_TASKS);
     }
-    return (struct offer){&device->info, device->budget_bytes,
+    return (struct offer){&device->info, grants_leave(device),
                           seconds / curve_ratio(&kind->curve, nominal), number};
 }
 
@@ -62,15 +65,16 @@ static struct flight *next_flight(struct scheduler *scheduler, struct seat *seat
     struct offer offer = make_offer(seat, kind, flight->number);
     plan_next(&seat->job->plan, &seat->lane, &offer, &flight->task);
     flight->seat = seat;
+    flight->kind = device_kind(device, call_kind(&flight->task.call));
     flight->nominal_seconds = nominal_compute(&device->info, &flight->task.call);
     list_append(&seat->cut, &flight->link);
-    return flight;
+    return flight->kind ? flight : NULL;
 }
 
 /* Taking the last of a plan may leave any of the job's seats with nothing to do. */
 static void close_spent_seats(struct scheduler *scheduler, struct sched_job *job)
 {
-    for (size_t i = 0; i < job->seat_count; i++) {
+    for (size_t i = 0; i < job->seat_count && !job->procedure; i++) {
         struct seat *seat = &job->seats[i];
 
         if (list_empty(&seat->cut) && !plan_has_next(&job->plan, &seat->lane))
@@ -90,8 +94,13 @@ static void send_task(struct scheduler *scheduler, struct flight *flight)
     job->has_begun = true;
     job->flight_count++;
     flight_send(scheduler, flight);
-    shares_sent(seat->flow, flight->predicted_seconds);
+    shares_sent(flight);
     seat_spend(seat, flight->predicted_seconds);
+    grants_set_cramped(scheduler, seat, false);
+    if (job->procedure) {
+        seat->stay.has_begun = seat->stay.is_away = true;
+        shares_dequeue(seat);
+    }
     close_spent_seats(scheduler, job);
     if (job->open_seats == 0)
         job_review_dependants(scheduler, job);
@@ -132,8 +141,15 @@ static bool await_programs(struct scheduler *scheduler, struct seat *seat, struc
     device_build(scheduler, kind, call);
     build_ahead(scheduler, seat);
     shares_dequeue(seat);
-    list_append(&kind->seats, &seat->build_link);
+    list_append(&kind->seats, &seat->wait_link);
     return false;
+}
+
+static void await_grants(struct scheduler *scheduler, struct seat *seat)
+{
+    shares_dequeue(seat);
+    list_append(&seat->flow->device->cramped, &seat->wait_link);
+    grants_set_cramped(scheduler, seat, true);
 }
 
 /* Gives a seat its turn. False if the device must wait for something before it serves another. */
@@ -141,7 +157,7 @@ static bool serve(struct scheduler *scheduler, struct seat *seat)
 {
     struct sched_device *device = seat->flow->device;
     struct flight *flight = next_flight(scheduler, seat);
-    struct kind *kind = flight ? device_kind(device, call_kind(&flight->task.call)) : NULL;
+    struct kind *kind = flight ? flight->kind : NULL;
 
     if (!kind) {
         stop_for_memory(scheduler, seat->job);
@@ -162,6 +178,8 @@ static bool serve(struct scheduler *scheduler, struct seat *seat)
     device->stalled = staged == STAGED_NOT_YET ? seat : NULL;
     if (staged == STAGED)
         send_task(scheduler, flight);
+    else if (staged == STAGED_CRAMPED)
+        await_grants(scheduler, seat);
     else if (staged == STAGED_NO_MEMORY)
         stop_for_memory(scheduler, seat->job);
     return !device->stalled;
@@ -172,6 +190,10 @@ static bool feed(struct scheduler *scheduler, struct sched_device *device)
 {
     if (!device->is_up || device->is_skipping || !has_room(device))
         return false;
+    if (device->turn_holder && scheduler->now < device->turn_holder->sent + TURN_SECONDS) {
+        device->wake_at = device->turn_holder->sent + TURN_SECONDS;
+        return false;
+    }
 
     struct seat *seat = device->stalled ? device->stalled : shares_next(device);
     if (seat)
@@ -187,10 +209,9 @@ static void give_back_memory(struct scheduler *scheduler, struct sched_device *d
     if (device->drain == DRAIN_NONE && scheduler->now < due) {
         device->wake_at = due;
     } else if (copies_evict(scheduler, device, 0)) {
-        device->scratch_bytes = 0;
         device->budget_bytes = device->info.memory_bytes;
         device->holds_memory = false;
-        notice_post(scheduler, &device->trim_notice, DECIDE_TRIM);
+        device_trim(scheduler, device);
     }
 }
 
@@ -201,7 +222,7 @@ void dispatch(struct scheduler *scheduler, struct sched_device *device)
     if (feed(scheduler, device))
         return;
     scheduler->stirred &= ~device_bit(device);
-    if (device->seat_count > 0 || device->flight_count > 0)
+    if (device->seat_count > 0 || device->flight_count > 0 || !list_empty(&device->errands))
         return;
 
     if (device->holds_memory)

@@ -34,7 +34,9 @@ static void explain_seat(const struct seat *seat, char *text, size_t size)
 
     if (!device->is_up)
         text_append(text, size, "waiting for the worker of %s to start", id);
-    else if (seat_is_open(seat) && !seat->is_queued)
+    else if (seat->is_cramped)
+        text_append(text, size, "waiting for memory that running programs hold on %s", id);
+    else if (!list_empty(&seat->wait_link))
         text_append(text, size, "waiting for %s to build its programs", id);
     else if (device->stalled == seat)
         text_append(text, size, "waiting for memory or data on %s", id);
@@ -65,6 +67,8 @@ void scheduler_job_explain(const struct scheduler *scheduler, const struct sched
         text_append(text, size, "waiting for its inputs to be loaded");
     else if (job->client && !place_has_device(scheduler, job))
         explain_drained(scheduler, job, text, size);
+    else if (job->procedure && job->state == JOB_WAITING)
+        text_append(text, size, "waiting for running programs to leave room on its device");
     else
         text_append(text, size, "waiting to be placed");
 }

@@ -24,6 +24,7 @@ void flight_free(struct flight *flight)
 {
     list_remove(&flight->link);
     free(flight->transfers);
+    free(flight->visits);
     free(flight);
 }
 
@@ -76,12 +77,17 @@ void flight_send(struct scheduler *scheduler, struct flight *flight)
     flight->was_alone = device->flight_count == 0;
 
     list_remove(&flight->link);
-    list_append(&device->flights, &flight->link);
-    device->flight_count++;
-    device->flight_seconds += flight->predicted_seconds;
+    if (flight_is_in_line(flight)) {
+        list_append(&device->flights, &flight->link);
+        device->flight_count++;
+        device->flight_seconds += flight->predicted_seconds;
+    } else {
+        list_append(&device->errands, &flight->link);
+        if (!flight->errand.is_aside)
+            device->turn_holder = flight;
+    }
     device->holds_memory = true;
-    device->totals.peak_bytes =
-        MAX(device->totals.peak_bytes, device->copy_bytes + device->scratch_bytes);
+    device->totals.peak_bytes = MAX(device->totals.peak_bytes, device_used_bytes(device));
     notice_post(scheduler, &flight->notice, DECIDE_ORDER);
 }
 
@@ -97,6 +103,11 @@ void flight_land(struct scheduler *scheduler, struct flight *flight)
     }
     list_remove(&flight->link);
     list_remove(&flight->notice.link);
+    if (device->turn_holder == flight)
+        device->turn_holder = NULL;
+    if (!flight_is_in_line(flight))
+        return;
+
     device->flight_count--;
     device->flight_seconds =
         device->flight_count > 0 ? device->flight_seconds - flight->predicted_seconds : 0;

@@ -70,12 +70,14 @@ static double forecast_queue(const struct scheduler *scheduler, const struct sch
     return forecast_flights(scheduler, device) + own + MAX(others, 0);
 }
 
-static void count_traffic(const struct sched_job *job, int operand,
+static void count_traffic(const struct sched_job *job, size_t operand,
                           const struct sched_device *device, struct traffic *traffic)
 {
     const struct claim *claim = &job->claims[operand];
     uint64_t bytes = region_bytes(claim->region);
-    uint64_t held = 0;
+    bool is_shelved = job->procedure && job->procedure->operands[operand].is_shelved &&
+                      (claim->array->shelved_on & device_bit(device));
+    uint64_t held = is_shelved ? bytes : 0;
 
     list_for_each (copy, &claim->array->copies, struct copy, array_link) {
         if (copy->device == device)
@@ -95,7 +97,7 @@ static void count_traffic(const struct sched_job *job, int operand,
     double sharers = (double)MIN(MAX(claim->array->reads, 1), MOST_EXPECTED_READS);
     double uploads = (double)(bytes - MIN(held, bytes)) / sharers;
     traffic->uploads += uploads;
-    if (plan_replicates(&job->plan, operand))
+    if (work_replicates(job, operand))
         traffic->replicated_uploads += uploads;
 }
 
@@ -104,7 +106,7 @@ static void forecast_transfers(const struct sched_job *job, struct forecast *for
     const struct sched_device *device = forecast->device;
     struct traffic traffic = {0};
 
-    for (int i = 0; i < LIMIT_OPERANDS; i++)
+    for (size_t i = 0; i < job->claim_count; i++)
         if (job->claims[i].array)
             count_traffic(job, i, device, &traffic);
 
@@ -127,14 +129,14 @@ static void forecast_transfers(const struct sched_job *job, struct forecast *for
 bool forecast_job(const struct scheduler *scheduler, const struct sched_job *job,
                   struct sched_device *device, struct forecast *forecast)
 {
-    struct kind *kind = device_kind(device, call_kind(job_call(job)));
+    struct kind *kind = device_kind(device, work_kind(job));
 
     if (!kind)
         return false;
     *forecast = (struct forecast){
         .device = device,
         .kind = kind,
-        .nominal = nominal_compute(&device->info, job_call(job)),
+        .nominal = work_nominal(job, &device->info),
         .setup = (device->is_up ? 0 : START_SECONDS) +
                  (kind->programs == PROGRAM_READY ? 0 : BUILD_SECONDS),
     };

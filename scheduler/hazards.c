@@ -89,7 +89,7 @@ static void stake(struct claim *claim)
 
 bool hazards_enter(struct sched_job *job)
 {
-    for (int i = 0; i < LIMIT_OPERANDS; i++) {
+    for (size_t i = 0; i < job->claim_count; i++) {
         struct claim *claim = &job->claims[i];
         uint64_t horizon = 0;
 
@@ -101,7 +101,7 @@ bool hazards_enter(struct sched_job *job)
             !follow_claims(claim, &claim->array->readers, &horizon))
             return false;
     }
-    for (int i = 0; i < LIMIT_OPERANDS; i++)
+    for (size_t i = 0; i < job->claim_count; i++)
         if (job->claims[i].array)
             stake(&job->claims[i]);
     return true;
@@ -116,7 +116,7 @@ static void remove_edge(struct edge *edge)
 
 void hazards_leave(struct sched_job *job)
 {
-    for (int i = 0; i < LIMIT_OPERANDS; i++)
+    for (size_t i = 0; i < job->claim_count; i++)
         list_remove(&job->claims[i].link);
     list_for_each (edge, &job->prerequisites, struct edge, to_link)
         remove_edge(edge);
@@ -128,7 +128,7 @@ void hazards_leave(struct sched_job *job)
 static struct sched_device *device_with_all_of(const struct sched_job *job)
 {
     bool is_all_sent = job->state == JOB_PLACED && job->seat_count == 1 && job->open_seats == 0 &&
-                       !job->is_cut_off && !job->is_durable;
+                       !job->is_cut_off && !job->is_durable && !job->procedure;
 
     return is_all_sent ? job->seats[0].flow->device : NULL;
 }

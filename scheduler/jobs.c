@@ -66,14 +66,19 @@ void job_review_dependants(struct scheduler *scheduler, struct sched_job *job)
 
 /* Making and unmaking */
 
-static struct sched_job *job_make(struct scheduler *scheduler, void *owner, struct error *error)
+static struct sched_job *job_make(struct scheduler *scheduler, void *owner, size_t claim_count,
+                                  size_t array_count, struct error *error)
 {
-    struct sched_job *job = calloc(1, sizeof *job);
+    struct sched_job *job =
+        calloc(1, sizeof *job + claim_count * sizeof *job->claims + array_count * sizeof(void *));
 
     if (!job) {
         error_no_memory(error);
         return NULL;
     }
+    job->claim_count = claim_count;
+    job->array_count = array_count;
+    job->arrays = (struct sched_array **)&job->claims[claim_count];
     job->owner = owner;
     job->number = ++scheduler->last_number;
     job->facts.submitted = scheduler->now;
@@ -82,7 +87,7 @@ static struct sched_job *job_make(struct scheduler *scheduler, void *owner, stru
     list_init(&job->review_link);
     list_init(&job->prerequisites);
     list_init(&job->dependants);
-    for (int i = 0; i < LIMIT_OPERANDS; i++)
+    for (size_t i = 0; i < job->claim_count; i++)
         list_init(&job->claims[i].link);
     list_append(&scheduler->jobs, &job->link);
     return job;
@@ -99,6 +104,7 @@ void job_free(struct sched_job *job)
     list_remove(&job->start_notice.link);
     free(job->facts.estimates);
     free(job->facts.spans);
+    free(job->facts.log);
     free(job);
 }
 
@@ -106,7 +112,7 @@ static void release(struct scheduler *scheduler, struct sched_job *job)
 {
     job_review_dependants(scheduler, job);
     hazards_leave(job);
-    for (int i = 0; i < PLAN_ARRAYS; i++)
+    for (size_t i = 0; i < job->array_count; i++)
         if (job->arrays[i])
             array_release(scheduler, job->arrays[i]);
     if (job->client)
@@ -114,7 +120,7 @@ static void release(struct scheduler *scheduler, struct sched_job *job)
     job_free(job);
 }
 
-static void add_claim(struct sched_job *job, int operand, struct sched_array *array,
+static void add_claim(struct sched_job *job, size_t operand, struct sched_array *array,
                       const struct view *view, enum access access)
 {
     struct claim *claim = &job->claims[operand];
@@ -131,7 +137,7 @@ static void add_claim(struct sched_job *job, int operand, struct sched_array *ar
 
 static void count_volatile_writes(struct sched_job *job, int change)
 {
-    for (int i = 0; i < LIMIT_OPERANDS && !job->is_durable; i++)
+    for (size_t i = 0; i < job->claim_count && !job->is_durable; i++)
         if (claim_writes(&job->claims[i]))
             job->claims[i].array->volatile_writers += change;
 }
@@ -153,7 +159,7 @@ static bool find_devices(const struct scheduler *scheduler, struct sched_job *jo
     for (int i = 0; i < scheduler->device_count; i++) {
         const struct sched_device *device = scheduler->devices[i];
 
-        if ((spec->devices & device_bit(device)) && device_can_run(device, spec->call, &reason))
+        if ((spec->devices & device_bit(device)) && device_can_run(device, spec, &reason))
             job->devices |= device_bit(device);
     }
     return job->devices ||
@@ -209,11 +215,37 @@ static bool follow_named(struct scheduler *scheduler, struct sched_job *job,
     return true;
 }
 
+static bool take_call(struct scheduler *scheduler, struct sched_job *job,
+                      const struct job_spec *spec, struct error *error)
+{
+    struct call call = *spec->call;
+
+    for (int i = 0; i < op_get(call.op)->operand_count; i++) {
+        call.operands[i].array = (uintptr_t)spec->arrays[i];
+        add_claim(job, i, spec->arrays[i], &call.operands[i].view, call.operands[i].access);
+    }
+    return plan_open(&job->plan, &call, error) && make_temporaries(scheduler, job, error);
+}
+
+static bool take_procedure(struct sched_job *job, const struct job_spec *spec)
+{
+    job->procedure = spec->procedure;
+    for (size_t i = 0; i < job->claim_count; i++) {
+        const struct procedure_operand *operand = &spec->procedure->operands[i];
+
+        if (operand->source != OPERAND_LATE)
+            add_claim(job, i, spec->procedure_arrays[i], &operand->view, operand->access);
+    }
+    return true;
+}
+
 struct sched_job *scheduler_submit(struct scheduler *scheduler, const struct job_spec *spec,
                                    struct error *error)
 {
-    struct sched_job *job = job_make(scheduler, spec->owner, error);
-    struct call call = *spec->call;
+    const struct procedure *procedure = spec->procedure;
+    struct sched_job *job =
+        job_make(scheduler, spec->owner, procedure ? procedure->operand_count : LIMIT_OPERANDS,
+                 procedure ? procedure->operand_count : PLAN_ARRAYS, error);
 
     if (!job)
         return NULL;
@@ -226,14 +258,10 @@ struct sched_job *scheduler_submit(struct scheduler *scheduler, const struct job
     job->is_gated = spec->is_gated;
     job->is_durable = spec->is_durable;
     job->wants_trace = spec->wants_trace;
-    for (int i = 0; i < op_get(call.op)->operand_count; i++) {
-        call.operands[i].array = (uintptr_t)spec->arrays[i];
-        add_claim(job, i, spec->arrays[i], &call.operands[i].view, call.operands[i].access);
-    }
 
-    if (find_devices(scheduler, job, spec, error) && plan_open(&job->plan, &call, error) &&
-        make_temporaries(scheduler, job, error) && follow_named(scheduler, job, spec, error) &&
-        enter(scheduler, job, error))
+    if (find_devices(scheduler, job, spec, error) &&
+        (procedure ? take_procedure(job, spec) : take_call(scheduler, job, spec, error)) &&
+        follow_named(scheduler, job, spec, error) && enter(scheduler, job, error))
         return job;
     release(scheduler, job);
     return NULL;
@@ -243,7 +271,7 @@ struct sched_job *scheduler_access(struct scheduler *scheduler, struct sched_arr
                                    const struct view *view, enum access access, void *owner,
                                    struct error *error)
 {
-    struct sched_job *job = job_make(scheduler, owner, error);
+    struct sched_job *job = job_make(scheduler, owner, 1, 1, error);
 
     if (!job)
         return NULL;
@@ -316,7 +344,7 @@ void job_strike(struct scheduler *scheduler, struct sched_job *job,
 /* What a job overwrote is no longer lost. */
 static void recover_outputs(struct sched_job *job)
 {
-    for (int i = 0; i < LIMIT_OPERANDS; i++)
+    for (size_t i = 0; i < job->claim_count; i++)
         if (claim_writes(&job->claims[i]) && job->claims[i].is_exact)
             array_recover(job->claims[i].array, job->claims[i].region);
 }
@@ -355,8 +383,9 @@ const struct job_facts *scheduler_job_facts(const struct sched_job *job)
 
 static void finish(struct scheduler *scheduler, struct sched_job *job)
 {
+    grants_leave_line(scheduler, job);
     if (is_stopped(job)) {
-        for (int i = 0; i < LIMIT_OPERANDS && job->facts.has_written; i++)
+        for (size_t i = 0; i < job->claim_count && job->facts.has_written; i++)
             if (claim_writes(&job->claims[i]))
                 array_abandon(job->claims[i].array, job->claims[i].region);
         if (job->client)
@@ -372,7 +401,7 @@ static void finish(struct scheduler *scheduler, struct sched_job *job)
 
 static bool check_inputs(const struct sched_job *job, struct error *error)
 {
-    for (int i = 0; i < LIMIT_OPERANDS; i++) {
+    for (size_t i = 0; i < job->claim_count; i++) {
         const struct claim *claim = &job->claims[i];
 
         if (claim->array && (claim->access & ACCESS_READ) &&
@@ -380,8 +409,7 @@ static bool check_inputs(const struct sched_job *job, struct error *error)
             return error_set(error, ERROR_DATA_LOST,
                              "%s was lost when a worker died or a job that wrote it was cut off; "
                              "it must be overwritten before it is read",
-                             job->client ? op_get(job_call(job)->op)->operands[i].name
-                                         : "the array");
+                             job->client ? work_operand_name(job, i) : "the array");
     }
     return true;
 }
@@ -406,16 +434,34 @@ static void grant(struct scheduler *scheduler, struct sched_job *job)
     }
 }
 
+static void place(struct scheduler *scheduler, struct sched_job *job)
+{
+    enum placed placed = place_job(scheduler, job, NULL, &job->facts.error);
+
+    if (placed == PLACED_NOT_YET) {
+        wait_on(&scheduler->waiting_for_room, job);
+    } else if (placed == PLACED_NEVER) {
+        finish(scheduler, job);
+    } else {
+        set_state(job, JOB_PLACED);
+        grants_leave_line(scheduler, job);
+        if (job->procedure)
+            errands_advance(scheduler, job);
+    }
+}
+
 static void start(struct scheduler *scheduler, struct sched_job *job)
 {
     if (!place_has_device(scheduler, job)) {
+        grants_leave_line(scheduler, job);
         wait_on(&scheduler->waiting_for_device, job);
+    } else if (grants_line_ahead(job)) {
+        wait_on(grants_line_ahead(job), job);
     } else if (job->is_gated) {
         set_state(job, JOB_LOADING);
         notice_post(scheduler, &job->notice, DECIDE_JOB_LOAD);
-    } else if (check_inputs(job, &job->facts.error) && !plan_is_empty(&job->plan) &&
-               place_job(scheduler, job, NULL, &job->facts.error)) {
-        set_state(job, JOB_PLACED);
+    } else if (check_inputs(job, &job->facts.error) && !work_is_empty(job)) {
+        place(scheduler, job);
     } else {
         finish(scheduler, job);
     }
@@ -424,12 +470,13 @@ static void start(struct scheduler *scheduler, struct sched_job *job)
 /* Whatever stands in the way now is met again, and reported, once the prerequisites are gone. */
 static void follow(struct scheduler *scheduler, struct sched_job *job)
 {
-    if (!job->client || job->is_gated || job->strikes > 0 || plan_is_empty(&job->plan))
+    if (!job->client || job->procedure || job->is_gated || job->strikes > 0 || work_is_empty(job))
         return;
 
     const struct sched_device *device = hazards_device_to_follow(job);
     struct error ignored;
-    if (device && check_inputs(job, &ignored) && place_job(scheduler, job, device, &ignored))
+    if (device && check_inputs(job, &ignored) &&
+        place_job(scheduler, job, device, &ignored) == PLACED)
         set_state(job, JOB_PLACED);
 }
 
@@ -447,7 +494,7 @@ static void review_blocked(struct scheduler *scheduler, struct sched_job *job)
 
 static bool outputs_are_settled(const struct sched_job *job)
 {
-    for (int i = 0; i < LIMIT_OPERANDS; i++)
+    for (size_t i = 0; i < job->claim_count; i++)
         if (claim_writes(&job->claims[i]) &&
             array_is_being_written_back(job->claims[i].array, job->claims[i].region))
             return false;
@@ -473,7 +520,7 @@ static void review_placed(struct scheduler *scheduler, struct sched_job *job)
         finish(scheduler, job);
         return;
     }
-    if (!is_stopped(job) && job->facts.has_written && !plan_is_repeatable(&job->plan))
+    if (!is_stopped(job) && job->facts.has_written && !work_is_repeatable(job))
         error_format(&job->facts.error, ERROR_DATA_LOST,
                      "a device failed while the job was updating an array in place");
     job->is_cut_off = false;

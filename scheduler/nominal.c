@@ -22,10 +22,17 @@ static struct rates rates_of(const struct device_info *device)
     return (struct rates){20e-6, 5e6, 5e6, 1e9, 1e-6};
 }
 
+double nominal_traffic(const struct device_info *device, double bytes)
+{
+    struct rates rates = rates_of(device);
+
+    return rates.launch_seconds + bytes / rates.memory_bytes;
+}
+
 double nominal_compute(const struct device_info *device, const struct call *call)
 {
     struct rates rates = rates_of(device);
-    double seconds = rates.launch_seconds + call_traffic(call) / rates.memory_bytes;
+    double seconds = nominal_traffic(device, call_traffic(call));
 
     if (call_family(call) == FAMILY_TRSV)
         seconds += (double)call->form.rows * rates.unknown_seconds;

@@ -16,5 +16,8 @@
 /* For the operands' own shapes. */
 double nominal_compute(const struct device_info *device, const struct call *call);
 
+/* For kernels that read and write so many bytes. */
+double nominal_traffic(const struct device_info *device, double bytes);
+
 /* One way, between an array's home and a copy. */
 double nominal_transfer(const struct device_info *device, uint64_t bytes);

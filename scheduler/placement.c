@@ -53,7 +53,7 @@ static bool is_probe(const struct sched_job *job, const struct forecast *forecas
     const struct sched_device *device = forecast->device;
 
     return device->is_failing && device->is_up && device->seat_count + device->flight_count == 0 &&
-           !job->shunned && !job->force_split && plan_is_repeatable(&job->plan) &&
+           !job->shunned && !job->force_split && !job->procedure && work_is_repeatable(job) &&
            forecast->hoped < 10 * SLICE_SECONDS;
 }
 
@@ -167,13 +167,13 @@ static bool shares_are_sound(const struct choice *choice, size_t count)
     return true;
 }
 
-static void consider_split(struct choice *choice)
+static void consider_split(struct choice *choice, size_t most)
 {
     size_t count = 1;
 
     if (divisible_seconds(&choice->forecasts[0]) < SMALLEST_SHARE_SECONDS)
         return;
-    for (size_t i = 1; i < choice->count; i++) {
+    for (size_t i = 1; i < choice->count && count < most; i++) {
         move_to(choice, i, count);
         count += shares_are_sound(choice, count + 1);
     }
@@ -188,18 +188,25 @@ static void consider_split(struct choice *choice)
     choice->reason = "split, as that is predicted to be faster";
 }
 
-static void force_split(struct choice *choice)
+static int by_finish(const void *a, const void *b)
+{
+    return (forecast_finish(a) > forecast_finish(b)) - (forecast_finish(a) < forecast_finish(b));
+}
+
+static void force_split(struct choice *choice, size_t most)
 {
     double rate = 0;
 
-    for (size_t i = 0; i < choice->count; i++)
+    if (most < choice->count)
+        qsort(choice->forecasts, choice->count, sizeof *choice->forecasts, by_finish);
+    choice->chosen = MIN(choice->count, most);
+    for (size_t i = 0; i < choice->chosen; i++)
         rate += 1 / divisible_seconds(&choice->forecasts[i]);
     choice->seconds = 0;
-    for (size_t i = 0; i < choice->count; i++) {
+    for (size_t i = 0; i < choice->chosen; i++) {
         choice->shares[i] = 1 / divisible_seconds(&choice->forecasts[i]) / rate;
         choice->seconds = MAX(choice->seconds, fixed_seconds(&choice->forecasts[i]) + 1 / rate);
     }
-    choice->chosen = choice->count;
     choice->reason = "split, as asked";
 }
 
@@ -230,7 +237,7 @@ static void explore(struct scheduler *scheduler, const struct sched_job *job, st
 /* Starts to fetch what the job reads from other devices, so that its own need not wait for that. */
 static void prefetch(struct scheduler *scheduler, const struct sched_job *job)
 {
-    for (int i = 0; i < LIMIT_OPERANDS; i++) {
+    for (size_t i = 0; i < job->claim_count; i++) {
         const struct claim *claim = &job->claims[i];
 
         if (!claim->array || !(claim->access & ACCESS_READ))
@@ -242,13 +249,14 @@ static void prefetch(struct scheduler *scheduler, const struct sched_job *job)
 }
 
 static bool seat_job(struct scheduler *scheduler, struct sched_job *job,
-                     const struct choice *choice)
+                     const struct choice *choice, struct error *error)
 {
     struct job_facts *facts = &job->facts;
     struct estimate *estimates = malloc(choice->count * sizeof *estimates);
 
-    if (!estimates ||
-        !seats_open(scheduler, job, choice->forecasts, choice->shares, choice->chosen)) {
+    if (!estimates)
+        return error_no_memory(error);
+    if (!seats_open(scheduler, job, choice->forecasts, choice->shares, choice->chosen, error)) {
         free(estimates);
         return false;
     }
@@ -270,13 +278,13 @@ static bool seat_job(struct scheduler *scheduler, struct sched_job *job,
 }
 
 /* With `to_follow`, the job is placed only if that device alone is the best place for it. */
-bool place_job(struct scheduler *scheduler, struct sched_job *job,
-               const struct sched_device *to_follow, struct error *error)
+enum placed place_job(struct scheduler *scheduler, struct sched_job *job,
+                      const struct sched_device *to_follow, struct error *error)
 {
     struct choice choice;
 
     if (!gather(scheduler, job, &choice, error))
-        return false;
+        return PLACED_NEVER;
     for (size_t i = 0; i < choice.count && to_follow; i++) {
         struct forecast *forecast = &choice.forecasts[i];
 
@@ -287,13 +295,17 @@ bool place_job(struct scheduler *scheduler, struct sched_job *job,
 
     choice.is_trial = false;
     choose_earliest(&choice);
-    if (choice.count > 1 && plan_can_split(&job->plan))
-        (job->force_split ? force_split : consider_split)(&choice);
+    if (choice.count > 1 && work_spread(job) == SPREAD_ALWAYS)
+        force_split(&choice, work_most_devices(job));
+    else if (choice.count > 1 && work_spread(job) == SPREAD_IF_FASTER)
+        consider_split(&choice, work_most_devices(job));
     if (to_follow && (choice.chosen > 1 || choice.forecasts[0].device != to_follow))
-        return error_set(error, ERROR_NO_DEVICE, "it is better off elsewhere");
+        return PLACED_NOT_YET;
     if (!to_follow && choice.chosen == 1)
         explore(scheduler, job, &choice);
-    return seat_job(scheduler, job, &choice) || error_no_memory(error);
+    if (job->procedure && !grants_are_free(scheduler, job, choice.forecasts, choice.chosen))
+        return PLACED_NOT_YET;
+    return seat_job(scheduler, job, &choice, error) ? PLACED : PLACED_NEVER;
 }
 
 /* Stealing */
@@ -302,7 +314,7 @@ static bool is_movable(const struct seat *seat, const struct sched_device *thief
 {
     const struct sched_job *job = seat->job;
 
-    return job->seat_count == 1 && !job->has_begun && !seat->is_trial &&
+    return !job->procedure && job->seat_count == 1 && !job->has_begun && !seat->is_trial &&
            list_empty(&job->prerequisites) && (job->devices & ~job->shunned & device_bit(thief));
 }
 
@@ -362,5 +374,5 @@ bool place_by_stealing(struct scheduler *scheduler, struct sched_device *thief)
     choice.count = 2;
     choice.is_trial = false;
     choose_one(&choice, 0, "taken over by an idle device");
-    return seat_job(scheduler, best, &choice);
+    return seat_job(scheduler, best, &choice, &(struct error){0});
 }

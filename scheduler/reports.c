@@ -17,6 +17,23 @@ static double stage_seconds(const struct report *report)
     return report->upload.seconds + report->compute.seconds + report->download.seconds;
 }
 
+/* A user's code could report anything, so a sandbox is timed from outside. */
+static double device_seconds(const struct scheduler *scheduler, const struct flight *flight,
+                             const struct report *report)
+{
+    if (flight->errand.is_aside || report->outcome != ORDER_DONE)
+        return 0;
+    return flight->errand.is_sandboxed ? scheduler->now - flight->sent : stage_seconds(report);
+}
+
+static bool is_instructive(const struct flight *flight, const struct report *report)
+{
+    const struct procedure *procedure = flight->seat ? flight->seat->job->procedure : NULL;
+
+    return !report->was_cold && report->error.code == ERROR_NONE &&
+           !(procedure && procedure->is_user_code);
+}
+
 static void learn(const struct scheduler *scheduler, const struct flight *flight,
                   const struct report *report)
 {
@@ -24,13 +41,12 @@ static void learn(const struct scheduler *scheduler, const struct flight *flight
 
     learn_transfer(device, CURVE_UPLOAD, flight->uploaded_bytes, report->upload.seconds);
     learn_transfer(device, CURVE_DOWNLOAD, flight->downloaded_bytes, report->download.seconds);
-    if (!flight->seat)
+    if (flight->nominal_seconds == 0)
         return;
-    curve_record(&device->kinds[call_kind(&flight->task.call)]->curve, flight->nominal_seconds,
-                 report->compute.seconds);
+    curve_record(&flight->kind->curve, flight->nominal_seconds, report->compute.seconds);
 
     /* The trip matters only to short orders, and long ones have costs of their own in it. */
-    if (flight->was_alone && stage_seconds(report) < OVERLAP_SECONDS)
+    if (flight->was_alone && !flight->errand.stay && stage_seconds(report) < OVERLAP_SECONDS)
         curve_record(
             &device->curves[flight->order.transfer_count ? CURVE_LADEN_TRIP : CURVE_BARE_TRIP],
             NOMINAL_TRIP_SECONDS, scheduler->now - flight->sent - stage_seconds(report));
@@ -73,7 +89,8 @@ static void add_span(struct sched_job *job, int device, const struct report *rep
 
 static bool writes_output(const struct flight *flight, int operand)
 {
-    return flight->uses[operand].writes && flight->task.arrays[operand] < LIMIT_OPERANDS;
+    return flight->uses[operand].writes &&
+           (size_t)flight->task.arrays[operand] < flight->seat->job->claim_count;
 }
 
 static void credit_job(const struct flight *flight, const struct report *report)
@@ -84,10 +101,11 @@ static void credit_job(const struct flight *flight, const struct report *report)
     for (int i = 0; i < LIMIT_OPERANDS; i++) {
         if (writes_output(flight, i)) {
             facts->has_written = true;
-            job->work_done += call_work(&flight->task.call);
+            job->work_done += job->procedure ? 0 : call_work(&flight->task.call);
         }
     }
-    facts->progress = MIN(job->work_done / call_work(job_call(job)), 1);
+    if (!job->procedure)
+        facts->progress = MIN(job->work_done / call_work(job_call(job)), 1);
     facts->transfer_seconds += report->upload.seconds + report->download.seconds;
     facts->compute_seconds += report->compute.seconds;
     facts->devices |= device_bit(flight->device);
@@ -114,10 +132,12 @@ static void take_done(struct scheduler *scheduler, const struct flight *flight,
         else if (!region_set_add(&use->copy->dirty, use->region))
             array_lose(use->array, use->region);
     }
-    if (!report->was_cold)
+    if (is_instructive(flight, report))
         learn(scheduler, flight, report);
-    device->is_failing = false;
-    device->totals.busy_seconds += stage_seconds(report);
+    if (flight->errand.stay && !flight->errand.is_sandboxed)
+        device->shelf_bytes = report->shelf_bytes;
+    device->is_failing &= flight->errand.is_sandboxed;
+    device->totals.busy_seconds += device_seconds(scheduler, flight, report);
     device->totals.uploaded_bytes += flight->uploaded_bytes;
     device->totals.downloaded_bytes += flight->downloaded_bytes;
     if (flight->seat) {
@@ -130,12 +150,12 @@ static void take_done(struct scheduler *scheduler, const struct flight *flight,
 static void cut_off_losers(struct scheduler *scheduler)
 {
     list_for_each (job, &scheduler->jobs, struct sched_job, link) {
-        for (int i = 0; i < PLAN_ARRAYS && job->state == JOB_PLACED; i++) {
+        for (size_t i = 0; i < job->array_count && job->state == JOB_PLACED; i++) {
             const struct sched_array *array = job->arrays[i];
 
             if (array &&
-                array_is_lost(array, i < LIMIT_OPERANDS ? job->claims[i].region
-                                                        : region_contiguous(0, array->bytes)))
+                array_is_lost(array, i < job->claim_count ? job->claims[i].region
+                                                          : region_contiguous(0, array->bytes)))
                 job_cut_off(scheduler, job);
         }
     }
@@ -147,11 +167,11 @@ static void take_refusal(struct scheduler *scheduler, const struct flight *fligh
     struct sched_device *device = flight->device;
     uint64_t asked_bytes = device->copy_bytes + device->scratch_bytes;
 
-    device->epoch++;
-    device->is_skipping = true;
+    device->epoch += flight_is_in_line(flight);
+    device->is_skipping |= flight_is_in_line(flight);
 
     /* Other software has taken some of the device's memory. */
-    if (report->error.code == ERROR_OUT_OF_MEMORY)
+    if (report->error.code == ERROR_OUT_OF_MEMORY && flight_is_in_line(flight))
         device->budget_bytes = MIN(device->budget_bytes, MAX(asked_bytes / 2, MIB));
     if (flight->seat) {
         job_strike(scheduler, flight->seat->job, device, &report->error);
@@ -188,6 +208,8 @@ static void leave_job(struct scheduler *scheduler, const struct flight *flight, 
 
     shares_landed(scheduler, flight, seconds);
     flight->device->last_task = scheduler->now;
+    flight->seat->stay.is_away = false;
+    stay_settle(scheduler, flight->seat);
     if (--job->flight_count == 0)
         job_queue_review(scheduler, job);
 }
@@ -205,12 +227,30 @@ static void stir_after_landing(struct scheduler *scheduler, const struct sched_d
     job_review_all(scheduler, &scheduler->waiting_for_data);
 }
 
+static struct flight *reported_flight(struct sched_device *device, uint64_t id)
+{
+    struct flight *first = list_first(&device->flights, struct flight, link);
+
+    if (first && first->order.id == id)
+        return first;
+    list_for_each (flight, &device->errands, struct flight, link)
+        if (flight->order.id == id)
+            return flight;
+    return NULL;
+}
+
 void scheduler_device_report(struct scheduler *scheduler, int index, const struct report *report)
 {
-    struct sched_device *device = scheduler->devices[index];
-    struct flight *flight = list_first(&device->flights, struct flight, link);
+    scheduler_device_answer(scheduler, index, report, NULL, 0);
+}
 
-    if (!flight || flight->order.id != report->id)
+void scheduler_device_answer(struct scheduler *scheduler, int index, const struct report *report,
+                             const void *answer, size_t size)
+{
+    struct sched_device *device = scheduler->devices[index];
+    struct flight *flight = reported_flight(device, report->id);
+
+    if (!flight)
         return;
     if (report->outcome == ORDER_DONE)
         take_done(scheduler, flight, report);
@@ -222,7 +262,9 @@ void scheduler_device_report(struct scheduler *scheduler, int index, const struc
 
     flight_land(scheduler, flight);
     if (flight->seat)
-        leave_job(scheduler, flight, report->outcome == ORDER_DONE ? stage_seconds(report) : 0);
+        leave_job(scheduler, flight, device_seconds(scheduler, flight, report));
+    if (flight->errand.stay && report->outcome == ORDER_DONE)
+        errands_take_answer(scheduler, flight->seat, &report->error, answer, size);
     if (!flight->seat || report->outcome != ORDER_SKIPPED || !take_back(scheduler, flight))
         flight_free(flight);
     device->is_skipping &= device->flight_count > 0;
@@ -248,13 +290,28 @@ static void lose_flight(struct scheduler *scheduler, struct flight *flight,
     flight_free(flight);
 }
 
+static void cut_off_stays(struct scheduler *scheduler, const struct sched_device *device)
+{
+    list_for_each (job, &scheduler->jobs, struct sched_job, link)
+        for (size_t i = 0; i < job->seat_count; i++)
+            if (job->seats[i].flow->device == device && seat_is_open(&job->seats[i]) &&
+                job->seats[i].stay.has_begun && !job->procedure->is_sandboxed)
+                job_cut_off(scheduler, job);
+}
+
 void device_lose_worker(struct scheduler *scheduler, struct sched_device *device,
                         const struct error *reason)
 {
     list_for_each (flight, &device->flights, struct flight, link)
         lose_flight(scheduler, flight, reason);
+    list_for_each (flight, &device->errands, struct flight, link)
+        if (!flight->errand.is_sandboxed)
+            lose_flight(scheduler, flight, reason);
     device->is_skipping = false;
     copies_perish(device);
+    device_clear_shelf(scheduler, device);
+    device->shelf_bytes = 0;
+    cut_off_stays(scheduler, device);
     cut_off_losers(scheduler);
     stir_after_landing(scheduler, device);
 }

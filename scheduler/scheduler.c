@@ -22,7 +22,17 @@ struct scheduler *scheduler_open(const struct scheduler_options *options, struct
     list_init(&scheduler->to_review);
     list_init(&scheduler->waiting_for_data);
     list_init(&scheduler->waiting_for_device);
+    list_init(&scheduler->waiting_for_room);
+    list_init(&scheduler->starved_lines);
     return scheduler;
+}
+
+static void drop_flights(struct scheduler *scheduler, struct list *flights)
+{
+    list_for_each (flight, flights, struct flight, link) {
+        flight_land(scheduler, flight);
+        flight_free(flight);
+    }
 }
 
 void scheduler_close(struct scheduler *scheduler)
@@ -30,10 +40,8 @@ void scheduler_close(struct scheduler *scheduler)
     if (!scheduler)
         return;
     for (int i = 0; i < scheduler->device_count; i++) {
-        list_for_each (flight, &scheduler->devices[i]->flights, struct flight, link) {
-            flight_land(scheduler, flight);
-            flight_free(flight);
-        }
+        drop_flights(scheduler, &scheduler->devices[i]->flights);
+        drop_flights(scheduler, &scheduler->devices[i]->errands);
     }
     list_for_each (job, &scheduler->jobs, struct sched_job, link)
         seats_close(scheduler, job);
@@ -103,6 +111,7 @@ static struct decision deliver(struct notice *notice)
         decision.device = flight->device->index;
         decision.order = &flight->order;
         decision.transfers = flight->transfers;
+        decision.baggage = (struct errand_baggage){flight->visits, flight->brief};
         break;
     }
     case DECIDE_FREE_BLOCK: {
@@ -111,8 +120,12 @@ static struct decision deliver(struct notice *notice)
         decision.block = copy->block.id;
         break;
     }
-    case DECIDE_END_STAY:
+    case DECIDE_END_STAY: {
+        const struct seat *seat = notice->subject;
+        decision.device = seat->flow->device->index;
+        decision.stay = seat->stay.id;
         break;
+    }
     case DECIDE_TRIM:
     case DECIDE_DRAINED: {
         struct sched_device *device = notice->subject;

@@ -16,53 +16,91 @@ void seat_spend(struct seat *seat, double seconds)
     add_backlog(seat, -MIN(seconds, seat->backlog_seconds));
 }
 
-void seat_open(struct scheduler *scheduler, struct seat *seat)
+static void take_seat(struct seat *seat)
 {
-    if (seat_is_open(seat))
-        return;
     list_append(&seat->flow->device->seats, &seat->device_link);
     seat->flow->device->seat_count++;
     seat->job->open_seats++;
-    shares_enqueue(scheduler, seat);
 }
 
-bool seats_open(struct scheduler *scheduler, struct sched_job *job,
-                const struct forecast *forecasts, const double *shares, size_t count)
+void seat_open(struct scheduler *scheduler, struct seat *seat)
+{
+    if (!seat_is_open(seat))
+        take_seat(seat);
+    if (!seat->is_queued && list_empty(&seat->wait_link))
+        shares_enqueue(scheduler, seat);
+}
+
+void seats_wake(struct scheduler *scheduler, struct list *waiting)
+{
+    list_for_each (seat, waiting, struct seat, wait_link) {
+        list_remove(&seat->wait_link);
+        shares_enqueue(scheduler, seat);
+    }
+}
+
+static struct seat *make_seats(struct sched_job *job, const struct forecast *forecasts,
+                               const double *shares, size_t count)
 {
     struct seat *seats = calloc(count, sizeof *seats);
-    struct lane *lanes[LIMIT_DEVICES];
 
-    if (!seats)
-        return false;
-    for (size_t i = 0; i < count; i++) {
-        lanes[i] = &seats[i].lane;
-        seats[i].flow = client_flow(job->client, forecasts[i].device, job->priority);
-        if (!seats[i].flow) {
+    for (size_t i = 0; seats && i < count; i++) {
+        struct seat *seat = &seats[i];
+
+        seat->job = job;
+        list_init(&seat->wait_link);
+        list_init(&seat->device_link);
+        list_init(&seat->cut);
+        notice_init(&seat->stay.notice, seat);
+        seat->transfer_seconds = shares[i] * forecasts[i].transfer;
+        seat->compute_seconds = shares[i] * forecasts[i].compute;
+        seat->flow = client_flow(job->client, forecasts[i].device, job->priority);
+        if (!seat->flow) {
             free(seats);
-            return false;
+            return NULL;
         }
     }
+    return seats;
+}
 
+static void start_plan(struct sched_job *job, const double *shares)
+{
+    struct lane *lanes[LIMIT_DEVICES];
+
+    for (size_t i = 0; i < job->seat_count; i++)
+        lanes[i] = &job->seats[i].lane;
+    plan_start(&job->plan, lanes, shares, job->seat_count);
+}
+
+/* A procedure's seats get in line only with their errands. */
+bool seats_open(struct scheduler *scheduler, struct sched_job *job,
+                const struct forecast *forecasts, const double *shares, size_t count,
+                struct error *error)
+{
+    struct seat *seats = make_seats(job, forecasts, shares, count);
+
+    if (!seats)
+        return error_no_memory(error);
     seats_close(scheduler, job);
     seats_free(job);
     job->seats = seats;
     job->seat_count = count;
     job->has_begun = false;
     job->work_done = 0;
-    plan_start(&job->plan, lanes, shares, count);
-    for (size_t i = 0; i < count; i++) {
-        struct seat *seat = &seats[i];
+    if (!job->procedure) {
+        start_plan(job, shares);
+    } else if (!errands_start(scheduler, job, shares, error)) {
+        seats_free(job);
+        return false;
+    }
 
-        seat->job = job;
-        list_init(&seat->build_link);
-        list_init(&seat->device_link);
-        list_init(&seat->cut);
-        seat->transfer_seconds = shares[i] * forecasts[i].transfer;
-        seat->compute_seconds = shares[i] * forecasts[i].compute;
-        if (plan_has_next(&job->plan, &seat->lane)) {
-            add_backlog(seat, forecast_busy(seat->transfer_seconds, seat->compute_seconds));
+    for (struct seat *seat = seats; seat < seats + count; seat++) {
+        if (job->procedure)
+            take_seat(seat);
+        else if (plan_has_next(&job->plan, &seat->lane))
             seat_open(scheduler, seat);
-        }
+        if (seat_is_open(seat))
+            add_backlog(seat, forecast_busy(seat->transfer_seconds, seat->compute_seconds));
     }
     return true;
 }
@@ -79,6 +117,8 @@ void seat_close(struct scheduler *scheduler, struct seat *seat)
     shares_dequeue(seat);
     list_remove(&seat->device_link);
     seat->job->open_seats--;
+    grants_set_cramped(scheduler, seat, false);
+    stay_end(scheduler, seat);
     if (--device->seat_count == 0)
         device->backlog_seconds = 0; /* sheds the rounding errors */
     scheduler->stirred |= device_bit(device);
@@ -93,6 +133,9 @@ void seats_close(struct scheduler *scheduler, struct sched_job *job)
 void seats_free(struct sched_job *job)
 {
     assert(job->open_seats == 0);
+    for (size_t i = 0; i < job->seat_count; i++)
+        list_remove(&job->seats[i].stay.notice.link);
+    errands_end(job);
     free(job->seats);
     job->seats = NULL;
     job->seat_count = 0;

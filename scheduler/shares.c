@@ -56,6 +56,10 @@ struct sched_client *scheduler_client_open(struct scheduler *scheduler, uint32_t
     }
     owner->weight = user_weight;
     *client = (struct sched_client){.references = 1, .user = owner, .weight = 1};
+    for (int i = 0; i < 2 * PRIORITY_COUNT; i++) {
+        list_init(&client->lines[i % 2][i / 2].rest);
+        list_init(&client->lines[i % 2][i / 2].starved_link);
+    }
     list_append(&scheduler->clients, &client->link);
     return client;
 }
@@ -223,7 +227,7 @@ void shares_dequeue(struct seat *seat)
     struct flow *flow = seat->flow;
     struct sched_device *device = flow->device;
 
-    list_remove(&seat->build_link);
+    list_remove(&seat->wait_link);
     if (!seat->is_queued)
         return;
     heap_remove(&flow->seats, &seat->node);
@@ -294,14 +298,16 @@ static double advance_payment(double predicted)
     return MIN(predicted, 2 * SLICE_SECONDS);
 }
 
-void shares_sent(struct flow *flow, double predicted)
+/* Nobody waits for the return of an errand that is not in line, since it may take for ever. */
+void shares_sent(const struct flight *flight)
 {
-    double seconds = advance_payment(predicted);
+    struct flow *flow = flight->seat->flow;
+    double seconds = advance_payment(flight->predicted_seconds);
 
     contest_note_turn(user_flows(flow), &flow->contender, seconds);
     contest_note_turn(&flow->device->users, user_contender(flow), seconds);
     charge(flow, seconds);
-    flow->flight_count++;
+    flow->flight_count += flight_is_in_line(flight);
 }
 
 void shares_landed(struct scheduler *scheduler, const struct flight *flight, double seconds)
@@ -310,7 +316,7 @@ void shares_landed(struct scheduler *scheduler, const struct flight *flight, dou
 
     charge(flow, seconds - advance_payment(flight->predicted_seconds));
     flow->client->device_seconds += seconds;
-    flow->flight_count--;
+    flow->flight_count -= flight_is_in_line(flight);
     flow->landed = scheduler->now;
     flow->last_worked = seconds;
     flow->last_elapsed = flight->was_alone ? scheduler->now - flight->sent : seconds;

@@ -21,6 +21,7 @@ struct staging {
     struct flight *flight;
     struct sched_device *device;
     struct sched_job *job;
+    bool is_zero_copy;
     struct region frames[LIMIT_OPERANDS]; /* of the copies that are still to be made */
     uint64_t new_bytes, old_bytes;
     struct region_set missing[LIMIT_OPERANDS]; /* what must be uploaded */
@@ -34,9 +35,8 @@ static const struct view *view_of(const struct staging *staging, int operand)
 static void describe_uses(struct staging *staging)
 {
     struct flight *flight = staging->flight;
-    bool is_zero_copy = staging->device->info.memory_mode == MEMORY_ZERO_COPY;
 
-    for (int i = 0; i < op_get(flight->task.call.op)->operand_count; i++) {
+    for (int i = 0; i < LIMIT_OPERANDS; i++) {
         const struct operand *operand = &flight->task.call.operands[i];
         struct use *use = &flight->uses[i];
 
@@ -46,23 +46,24 @@ static void describe_uses(struct staging *staging)
         use->copy = NULL;
         use->region = region_of_view(&operand->view);
         use->writes = operand->access & ACCESS_WRITE;
-        use->reaches_home =
-            use->writes && (is_zero_copy || (flight->task.is_final && !staging->job->keep));
+        use->reaches_home = use->writes && (staging->is_zero_copy ||
+                                            (flight->task.is_final && !staging->job->keep));
     }
     flight->order = (struct order){.has_task = true,
                                    .job = flight->task.series,
                                    .call = flight->task.call,
-                                   .scratch_bytes = flight->task.scratch_bytes};
+                                   .scratch_bytes = flight->task.scratch_bytes,
+                                   .errand = flight->errand};
     memcpy(flight->order.origin, flight->task.origin, sizeof flight->order.origin);
     flight->uploaded_bytes = flight->downloaded_bytes = 0;
 }
 
 /* Zero-copy devices */
 
-static enum staged stage_at_home(struct staging *staging)
+static enum staged stage_at_home(struct staging *staging, bool is_ready)
 {
     struct flight *flight = staging->flight;
-    bool is_home = true;
+    bool is_home = is_ready;
 
     for (int i = 0; i < LIMIT_OPERANDS; i++)
         if (flight->uses[i].array)
@@ -88,16 +89,27 @@ static enum staged stage_at_home(struct staging *staging)
 /* Choosing copies */
 
 /* The frame for one of the job's arrays, by its number in the plan. */
-static struct region job_frame(const struct sched_job *job, int number, enum reach reach)
+static struct region job_frame(const struct sched_job *job, size_t number, enum reach reach)
 {
     struct region whole = region_contiguous(0, job->arrays[number]->bytes);
 
-    if (number >= LIMIT_OPERANDS)
+    if (number >= job->claim_count)
         return whole;
 
     struct region operand = job->claims[number].region;
     bool is_most = region_bytes(operand) >= region_bytes(whole) / WHOLE_ARRAY_FRACTION;
     return reach == REACH_ARRAY && is_most ? whole : operand;
+}
+
+/* A procedure's other arrays are the engine's concern. */
+static bool may_be_copied(const struct staging *staging, size_t number)
+{
+    const struct sched_array *array = staging->job->arrays[number];
+    bool is_used = false;
+
+    for (int i = 0; i < LIMIT_OPERANDS; i++)
+        is_used |= staging->flight->uses[i].array == array;
+    return array && (is_used || !staging->job->procedure);
 }
 
 static enum reach widest_reach(const struct staging *staging)
@@ -108,15 +120,15 @@ static enum reach widest_reach(const struct staging *staging)
         uint64_t total = 0;
         uint64_t largest = 0;
 
-        for (int number = 0; number < PLAN_ARRAYS; number++) {
-            if (!staging->job->arrays[number])
+        for (size_t number = 0; number < staging->job->array_count; number++) {
+            if (!may_be_copied(staging, number))
                 continue;
 
             uint64_t bytes = region_bytes(job_frame(staging->job, number, reach));
             total += bytes;
             largest = MAX(largest, bytes);
         }
-        if (total <= fit_copy_budget(staging->device->budget_bytes) &&
+        if (total <= fit_copy_budget(grants_leave(staging->device)) &&
             largest <= staging->device->info.max_allocation)
             break;
     }
@@ -161,7 +173,7 @@ static int first_sharer(const struct staging *staging, int operand)
 static void choose_copies(struct staging *staging, enum reach reach)
 {
     staging->new_bytes = staging->old_bytes = 0;
-    for (int i = 0; i < LIMIT_OPERANDS; i++) {
+    for (int i = 0; i < LIMIT_OPERANDS && !staging->is_zero_copy; i++) {
         struct use *use = &staging->flight->uses[i];
         struct region *frame = &staging->frames[i];
 
@@ -187,22 +199,53 @@ static void pin_copies(struct staging *staging, int change)
             staging->flight->uses[i].copy->users += change;
 }
 
-static bool find_memory(struct staging *staging)
+/* What is left for copies beside the grants and so much else. */
+static uint64_t room_beside(const struct sched_device *device, uint64_t bytes)
+{
+    return grants_leave(device) - MIN(bytes, grants_leave(device));
+}
+
+static bool fits_beside(const struct staging *staging, uint64_t bytes)
+{
+    return staging->old_bytes + staging->new_bytes + bytes <= grants_leave(staging->device);
+}
+
+/* Whether memory that the worker keeps for reuse is in the way. It minds its own stays' shelf. */
+static bool needs_trim(const struct staging *staging, uint64_t scratch)
+{
+    const struct errand *errand = &staging->flight->errand;
+    uint64_t shelf = errand->stay && !errand->is_sandboxed ? 0 : staging->device->shelf_bytes;
+
+    return shelf + scratch > staging->flight->task.scratch_bytes &&
+           !fits_beside(staging, shelf + scratch) &&
+           (shelf > 0 || staging->device->reserved_bytes > 0);
+}
+
+static enum staged find_memory(struct staging *staging)
 {
     struct sched_device *device = staging->device;
-    uint64_t scratch = MAX(device->scratch_bytes, staging->flight->task.scratch_bytes);
-    uint64_t room = device->budget_bytes - MIN(scratch, device->budget_bytes);
+    uint64_t own_scratch = staging->flight->task.scratch_bytes;
+    uint64_t scratch = MAX(device->scratch_bytes, own_scratch);
 
-    choose_copies(staging, widest_reach(staging));
-    if (staging->old_bytes + staging->new_bytes > room)
+    if (!staging->is_zero_copy)
+        choose_copies(staging, widest_reach(staging));
+    if (needs_trim(staging, scratch)) {
+        if (device->flight_count > 0)
+            return STAGED_NOT_YET;
+        device_trim(staging->scheduler, device);
+        scratch = own_scratch;
+    }
+    if (!fits_beside(staging, scratch))
         choose_copies(staging, REACH_TILE_ONLY);
+    if (!fits_beside(staging, scratch) && !staging->job->procedure && device->reserved_bytes > 0)
+        return STAGED_CRAMPED;
 
     /* A task that was cut before the budget shrank gets an empty device, and takes its chance. */
-    uint64_t target = MAX(room - MIN(staging->new_bytes, room), staging->old_bytes);
+    uint64_t room = room_beside(device, scratch + device->shelf_bytes + staging->new_bytes);
     pin_copies(staging, +1);
-    bool has_room = copies_evict(staging->scheduler, device, target);
+    bool has_room = copies_evict(staging->scheduler, device, MAX(room, staging->old_bytes));
     pin_copies(staging, -1);
-    return has_room;
+    return has_room ? STAGED : STAGED_NOT_YET;
 }
 
 /* Making them valid */
@@ -339,12 +382,11 @@ static bool commit(struct staging *staging)
     return succeeded;
 }
 
-static enum staged stage_in_copies(struct staging *staging)
+static enum staged stage_in_copies(struct staging *staging, bool is_ready)
 {
-    bool has_room = find_memory(staging);
     enum staged staged = await_data(staging);
 
-    if (staged == STAGED && !has_room)
+    if (staged == STAGED && !is_ready)
         staged = STAGED_NOT_YET;
     if (staged == STAGED && !commit(staging))
         staged = STAGED_NO_MEMORY;
@@ -356,13 +398,25 @@ static enum staged stage_in_copies(struct staging *staging)
 enum staged stage_task(struct scheduler *scheduler, struct flight *flight)
 {
     struct sched_device *device = flight->device;
-    struct staging staging = {
-        .scheduler = scheduler, .flight = flight, .device = device, .job = flight->seat->job};
+    struct staging staging = {.scheduler = scheduler,
+                              .flight = flight,
+                              .device = device,
+                              .job = flight->seat->job,
+                              .is_zero_copy = device->info.memory_mode == MEMORY_ZERO_COPY};
 
     describe_uses(&staging);
-    enum staged staged = device->info.memory_mode == MEMORY_ZERO_COPY ? stage_at_home(&staging)
-                                                                      : stage_in_copies(&staging);
-    if (staged == STAGED)
-        device->scratch_bytes = MAX(device->scratch_bytes, flight->task.scratch_bytes);
-    return staged;
+    enum staged staged = find_memory(&staging);
+    if (staged == STAGED_CRAMPED)
+        return staged;
+
+    bool is_ready = errands_bring_visits_home(scheduler, flight) && staged == STAGED;
+    staged = (staging.is_zero_copy ? stage_at_home : stage_in_copies)(&staging, is_ready);
+    if (staged != STAGED)
+        return staged;
+    errands_commit_visits(flight);
+    device->scratch_bytes = MAX(device->scratch_bytes, flight->task.scratch_bytes);
+    flight->order.errand.kept_bytes =
+        device->granted_bytes[false] +
+        room_beside(device, device->copy_bytes + device->scratch_bytes);
+    return STAGED;
 }

@@ -4,13 +4,15 @@
  * A job waits for the jobs that it conflicts with (hazards.c), and is then given a seat on one
  * device or several (placement.c). A device with room takes the seat whose turn it is (shares.c),
  * has the plan cut a task, finds memory for it (staging.c, copies.c), and sends it off as a flight
- * (dispatch.c). Its report moves the job on (reports.c, jobs.c).
+ * (dispatch.c). Its report moves the job on (reports.c, jobs.c). A procedure first waits for its
+ * memory (grants.c), and its tasks are cut by a director, each after the last answer (errands.c).
  */
 #pragma once
 
 #include "proto/list.h"
 #include "scheduler/heap.h"
 #include "scheduler/history.h"
+#include "scheduler/plans/director.h"
 #include "scheduler/plans/plan.h"
 #include "scheduler/region.h"
 #include "scheduler/scheduler.h"
@@ -29,6 +31,8 @@ struct sched_array {
     size_t references; /* the owner's, and those of jobs and write-backs */
     uint64_t bytes;
     struct home home;
+    struct stamp stamp;
+    uint64_t shelved_on; /* the devices whose workers probably have a form of it, as bits */
 
     struct list readers, writers; /* the claims of open jobs, oldest first */
     size_t volatile_writers;
@@ -78,6 +82,10 @@ struct flight {
     struct seat *seat;
     uint64_t number; /* rises with each task that is cut */
     struct task task;
+    struct kind *kind;
+    struct errand errand; /* its stay is 0 unless the job is a procedure */
+    struct visit *visits;
+    const void *brief;
     struct use uses[LIMIT_OPERANDS];
     struct order order;
     struct transfer *transfers;
@@ -110,6 +118,7 @@ struct sched_user {
     double weight;
     struct contender contenders[LIMIT_DEVICES];
     struct contest flows[LIMIT_DEVICES];
+    int stays[LIMIT_DEVICES][2]; /* built in, and sandboxed */
 };
 
 /* The jobs of one client and priority on one device, served in the order of submission. */
@@ -129,25 +138,51 @@ struct flow {
     int quick_returns;
 };
 
+/* A client's procedures that wait for their grants. */
+struct line {
+    struct sched_job *first;
+    struct list rest;
+    uint64_t starved_on; /* the devices whose memory the first waits for */
+    struct list starved_link;
+};
+
 struct sched_client {
     struct list link;
     size_t references; /* the owner's, and those of jobs */
     struct sched_user *user;
     double weight;
     double device_seconds;
-    struct flow *flows[LIMIT_DEVICES]; /* one for each priority, made on first use */
+    struct flow *flows[LIMIT_DEVICES];    /* one for each priority, made on first use */
+    struct line lines[2][PRIORITY_COUNT]; /* built in, and sandboxed */
+};
+
+struct grant {
+    uint64_t bytes;          /* that the engine may allocate */
+    uint64_t reserved_bytes; /* those, and room for the copies that its errands need */
+};
+
+/* A procedure's time on one device. */
+struct sched_stay {
+    struct notice notice;
+    uint64_t id;
+    struct grant grant;
+    bool has_grant;
+    bool has_begun; /* a worker has heard of it */
+    bool is_away;   /* on an errand */
 };
 
 /* A job's place on one device. */
 struct seat {
     struct heap_node node;   /* in its flow */
-    struct list build_link;  /* in a kind whose programs it waits for */
+    struct list wait_link;   /* in a kind whose programs it waits for, or among the cramped */
     struct list device_link; /* in order of arrival, for as long as it is open */
     struct sched_job *job;
     struct flow *flow;
     struct lane lane;
+    struct sched_stay stay;
     struct list cut; /* flights that have been cut from the plan but have not left */
     bool is_queued;  /* in its flow */
+    bool is_cramped; /* its next task was cut before grants took the memory that it needs */
     bool is_trial;   /* it is here to measure the device, so no other may take it */
     double transfer_seconds, compute_seconds; /* predicted for its share */
     double backlog_seconds;                   /* what is left of those */
@@ -173,7 +208,7 @@ struct edge {
 enum job_state {
     JOB_BLOCKED,  /* by other jobs */
     JOB_LOADING,  /* its owner is fetching its inputs */
-    JOB_WAITING,  /* for a device to be resumed, or for data to come home */
+    JOB_WAITING,  /* for a device to be resumed, for its grants, or for data to come home */
     JOB_PLACED,   /* it has seats */
     JOB_GRANTED,  /* a host access that is under way */
     JOB_FINISHED, /* its owner is being told */
@@ -191,8 +226,9 @@ struct sched_job {
     void *owner;
     struct sched_client *client; /* NULL for a host access */
 
-    struct claim claims[LIMIT_OPERANDS];
-    struct sched_array *arrays[PLAN_ARRAYS];
+    size_t claim_count,
+        array_count; /* one claim for each operand; temporaries follow their arrays */
+    struct sched_array **arrays;
     struct list prerequisites, dependants; /* edges */
 
     uint64_t devices; /* that may and can run it */
@@ -201,6 +237,10 @@ struct sched_job {
     bool force_split, keep, is_gated, is_durable, wants_trace;
 
     struct plan plan;
+    const struct procedure *procedure; /* in place of the plan */
+    void *run;                         /* its director's, while the job has seats */
+    struct post *posts;
+
     struct seat *seats;
     size_t seat_count, open_seats, flight_count;
     bool has_begun;  /* a task has left since it was placed */
@@ -210,11 +250,15 @@ struct sched_job {
 
     struct job_facts facts;
     size_t span_capacity;
+    struct claim claims[];
 };
 
 enum program_state { PROGRAM_ABSENT, PROGRAM_BUILDING, PROGRAM_READY, PROGRAM_BROKEN };
 
-/* What is known of one kind of call on one device. */
+/* Those of calls, and then one for each procedure. */
+#define KIND_COUNT (CALL_KIND_COUNT + PROCEDURE_COUNT)
+
+/* What is known of one kind of work on one device. */
 struct kind {
     struct notice notice;
     struct sched_device *device;
@@ -245,7 +289,7 @@ struct sched_device {
     bool is_up, is_failing;
     enum drain drain;
     struct notice trim_notice, drained_notice;
-    struct kind *kinds[CALL_KIND_COUNT];
+    struct kind *kinds[KIND_COUNT];
     struct curve curves[CURVE_COUNT];
 
     struct contest users;
@@ -262,6 +306,14 @@ struct sched_device {
     double landed;         /* when its last flight was reported */
     uint32_t epoch;
     bool is_skipping; /* an order was refused, and those behind it are on their way back */
+
+    struct list errands;              /* the flights that are not in line */
+    const struct flight *turn_holder; /* one of those, which has the device to itself for now */
+    int stays[2];                     /* built in, and sandboxed */
+    uint64_t granted_bytes[2];
+    uint64_t reserved_bytes, shelf_bytes;
+    struct list cramped; /* seats that wait for a grant to end */
+    int cramped_count;   /* those, and the ones that have been woken */
 
     struct list copies, spare_copies;
     uint32_t last_block_id;
@@ -281,7 +333,8 @@ struct scheduler {
     struct list notices;
     struct list users, clients, arrays, jobs;
     struct list to_review; /* jobs that something has happened to */
-    struct list waiting_for_data, waiting_for_device;
+    struct list waiting_for_data, waiting_for_device, waiting_for_room;
+    struct list starved_lines;
     struct sched_device *devices[LIMIT_DEVICES];
     int device_count;
     double retry_at;
@@ -297,6 +350,22 @@ static inline const struct call *job_call(const struct sched_job *job)
 {
     return &job->plan.main.call;
 }
+
+static inline bool flight_is_in_line(const struct flight *flight)
+{
+    return errand_is_in_line(&flight->errand);
+}
+
+/* work.c */
+int work_kind(const struct sched_job *job);
+struct phrase work_kind_name(int kind);
+double work_nominal(const struct sched_job *job, const struct device_info *device);
+const char *work_operand_name(const struct sched_job *job, size_t operand);
+bool work_is_empty(const struct sched_job *job);
+bool work_is_repeatable(const struct sched_job *job);
+bool work_replicates(const struct sched_job *job, size_t operand);
+enum spread work_spread(const struct sched_job *job);
+size_t work_most_devices(const struct sched_job *job);
 
 /* scheduler.c */
 void notice_init(struct notice *notice, void *subject);
@@ -338,14 +407,17 @@ double forecast_transfer(const struct sched_device *device, int direction, uint6
 double forecast_flights(const struct scheduler *scheduler, const struct sched_device *device);
 
 /* placement.c */
-bool place_job(struct scheduler *scheduler, struct sched_job *job,
-               const struct sched_device *to_follow, struct error *error);
+enum placed { PLACED, PLACED_NOT_YET, PLACED_NEVER };
+enum placed place_job(struct scheduler *scheduler, struct sched_job *job,
+                      const struct sched_device *to_follow, struct error *error);
 bool place_has_device(const struct scheduler *scheduler, const struct sched_job *job);
 bool place_by_stealing(struct scheduler *scheduler, struct sched_device *thief);
 
 /* seats.c */
 bool seats_open(struct scheduler *scheduler, struct sched_job *job,
-                const struct forecast *forecasts, const double *shares, size_t count);
+                const struct forecast *forecasts, const double *shares, size_t count,
+                struct error *error);
+void seats_wake(struct scheduler *scheduler, struct list *waiting);
 void seat_close(struct scheduler *scheduler, struct seat *seat);
 void seat_open(struct scheduler *scheduler, struct seat *seat);
 void seats_close(struct scheduler *scheduler, struct sched_job *job);
@@ -356,6 +428,31 @@ static inline bool seat_is_open(const struct seat *seat)
     return !list_empty(&seat->device_link);
 }
 
+/* grants.c */
+bool grant_size(const struct procedure *procedure, const struct sched_device *device,
+                struct grant *grant, struct error *error);
+void grant_take(const struct sched_job *job, struct sched_device *device, struct grant grant);
+void grant_give_back(struct scheduler *scheduler, const struct sched_job *job,
+                     struct sched_device *device, struct grant grant);
+uint64_t grants_leave(const struct sched_device *device); /* of the budget, for calls */
+bool grants_are_free(struct scheduler *scheduler, struct sched_job *job,
+                     const struct forecast *forecasts, size_t count);
+struct list *grants_line_ahead(const struct sched_job *job);
+void grants_leave_line(struct scheduler *scheduler, const struct sched_job *job);
+void grants_set_cramped(struct scheduler *scheduler, struct seat *seat, bool is_cramped);
+
+/* errands.c */
+bool errands_start(struct scheduler *scheduler, struct sched_job *job, const double *shares,
+                   struct error *error);
+void errands_advance(struct scheduler *scheduler, struct sched_job *job);
+bool errands_bring_visits_home(struct scheduler *scheduler, const struct flight *flight);
+void errands_commit_visits(struct flight *flight);
+void errands_take_answer(struct scheduler *scheduler, struct seat *seat,
+                         const struct error *failure, const void *answer, size_t size);
+void errands_end(struct sched_job *job);
+void stay_end(struct scheduler *scheduler, struct seat *seat);
+void stay_settle(struct scheduler *scheduler, struct seat *seat);
+
 /* shares.c */
 struct flow *client_flow(struct sched_client *client, struct sched_device *device,
                          enum priority priority);
@@ -365,7 +462,7 @@ void shares_enqueue(struct scheduler *scheduler, struct seat *seat);
 void shares_dequeue(struct seat *seat);
 struct seat *shares_next(const struct sched_device *device);
 bool shares_hold_back(struct scheduler *scheduler, const struct seat *seat, double seconds);
-void shares_sent(struct flow *flow, double predicted);
+void shares_sent(const struct flight *flight);
 void shares_landed(struct scheduler *scheduler, const struct flight *flight, double seconds);
 
 /* arrays.c */
@@ -401,7 +498,7 @@ void flight_free(struct flight *flight);
 void flight_write_back(struct scheduler *scheduler, struct copy *copy, struct region region);
 
 /* staging.c */
-enum staged { STAGED, STAGED_NOT_YET, STAGED_NO_MEMORY };
+enum staged { STAGED, STAGED_NOT_YET, STAGED_CRAMPED, STAGED_NO_MEMORY };
 enum staged stage_task(struct scheduler *scheduler, struct flight *flight);
 
 /* dispatch.c */
@@ -410,8 +507,11 @@ void dispatch(struct scheduler *scheduler, struct sched_device *device);
 /* devices.c */
 struct kind *device_kind(struct sched_device *device, int index);
 void device_build(struct scheduler *scheduler, struct kind *kind, const struct call *call);
-bool device_can_run(const struct sched_device *device, const struct call *call,
+bool device_can_run(const struct sched_device *device, const struct job_spec *spec,
                     struct error *error);
+uint64_t device_used_bytes(const struct sched_device *device);
+void device_clear_shelf(struct scheduler *scheduler, struct sched_device *device);
+void device_trim(struct scheduler *scheduler, struct sched_device *device);
 void device_free(struct sched_device *device);
 
 /* reports.c */
