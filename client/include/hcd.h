@@ -93,6 +93,7 @@ enum hcd_status {
 struct hcd_error {
     enum hcd_status code;
     char message[512]; /* names the cause; UTF-8 without control characters */
+    char log[8192];    /* the first lines of what a compiler or a program said; mostly empty */
 };
 
 /* The protocol's name for a status, such as "bad_shape". */
@@ -228,11 +229,23 @@ struct hcd_lease *hcd_acquire(struct hcd_view view, enum hcd_access access,
 enum hcd_status hcd_release(struct hcd_lease *lease, struct hcd_error *error);
 
 /*
+ * A sparse matrix in compressed rows. Row i has the entries from indptr[i] up to indptr[i + 1] of
+ * the other two vectors. `indptr` and `indices` are int32 or int64. It owns nothing, as a view.
+ */
+struct hcd_csr {
+    int64_t rows, columns;
+    struct hcd_view indptr, indices, values;
+};
+
+/*
  * Jobs: an operation and its arguments by name, as `hcd ops` lists them.
  *
  * A job may be run many times, on the connection that its shared arrays belong to. Setting a name
  * again replaces its value. The setters take a NULL job, and report nothing: the first fault, lack
  * of memory included, comes back when the job is run.
+ *
+ * A name with dots reaches into an argument, and makes the maps and lists on its way. "inputs.A" is
+ * the entry A of the map "inputs", and "global.0" is the first entry of a list.
  */
 
 struct hcd_job;
@@ -249,6 +262,12 @@ void hcd_job_input(struct hcd_job *job, const char *name, struct hcd_view view);
 void hcd_job_output(struct hcd_job *job, const char *name, struct hcd_view view);
 void hcd_job_update(struct hcd_job *job, const char *name, struct hcd_view view);
 
+/* A sparse input. Each of its vectors travels as by hcd_job_input. */
+void hcd_job_sparse(struct hcd_job *job, const char *name, const struct hcd_csr *matrix);
+
+/* A whole array of the daemon's, dense or sparse, by its name. It need not be open. */
+void hcd_job_named(struct hcd_job *job, const char *name, const char *array);
+
 void hcd_job_number(struct hcd_job *job, const char *name, double value);
 void hcd_job_complex(struct hcd_job *job, const char *name, double real, double imaginary);
 void hcd_job_numbers(struct hcd_job *job, const char *name, const double *values, size_t count);
@@ -258,6 +277,18 @@ void hcd_job_text(struct hcd_job *job, const char *name, const char *value);
 
 /* Any other argument, as one MessagePack value. */
 void hcd_job_packed(struct hcd_job *job, const char *name, const void *value, size_t size);
+
+/* Takes back an argument, with all that is inside it. */
+void hcd_job_unset(struct hcd_job *job, const char *name);
+
+/*
+ * The parameters of a "kernel" job, counted from 0. An array that is written comes back as the
+ * output `name`. A shared array goes with its address here, so a kernel can follow pointers to it.
+ */
+void hcd_kernel_array(struct hcd_job *job, size_t index, const char *name, struct hcd_view view,
+                      enum hcd_access access);
+void hcd_kernel_integer(struct hcd_job *job, size_t index, enum hcd_dtype dtype, int64_t value);
+void hcd_kernel_real(struct hcd_job *job, size_t index, enum hcd_dtype dtype, double value);
 
 enum hcd_priority { HCD_LOW = -1, HCD_NORMAL = 0, HCD_HIGH = 1 };
 
@@ -386,16 +417,26 @@ const char *hcd_result_path(const struct hcd_result *result);
 /* The time of a stage: "queued", "transfer", "compute" or "total". 0 for any other. */
 double hcd_result_seconds(const struct hcd_result *result, const char *stage);
 
-/* The scalar result of an operation such as dot. `imaginary` may be NULL. */
+enum hcd_kind { HCD_ABSENT = 0, HCD_NUMBER = 1, HCD_DENSE = 2, HCD_SPARSE = 3 };
+
+enum hcd_kind hcd_result_kind(const struct hcd_result *result, const char *name);
+
+/* An output that is a number; and the one called "value", as of dot. `imaginary` may be NULL. */
+enum hcd_status hcd_result_number(const struct hcd_result *result, const char *name, double *real,
+                                  double *imaginary, struct hcd_error *error);
 enum hcd_status hcd_result_value(const struct hcd_result *result, double *real, double *imaginary,
                                  struct hcd_error *error);
 
 /*
- * A view for reading an output. A large one is mapped, not copied; a kept one is brought home. The
- * scalar result "value" has rank 0, and is int64, float64 or complex128.
+ * A view for reading an output, which tells its size too. A large one is mapped, not copied; a kept
+ * one is brought home. A number has rank 0, and is int64, uint64, float64 or complex128.
  */
 enum hcd_status hcd_result_output(struct hcd_result *result, const char *name,
                                   struct hcd_view *view, struct hcd_error *error);
+
+/* The same for a sparse output. */
+enum hcd_status hcd_result_sparse(struct hcd_result *result, const char *name,
+                                  struct hcd_csr *matrix, struct hcd_error *error);
 
 /* Takes an output that stayed in the daemon, as with hcd_job_keep, for use in further jobs. */
 struct hcd_array *hcd_result_array(struct hcd_result *result, const char *name,

@@ -2,16 +2,21 @@
 
 #include "proto/value.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #define PACKED_TRUE '\xc3'
+#define MOST_STEPS 16 /* of a name; a message nests no deeper, around them, than its limit allows */
 
-/* An argument or an option. */
+enum entry_kind { ENTRY_VALUE, ENTRY_ARRAY, ENTRY_BRANCH };
+
+/* An argument, an option, or something inside one. */
 struct entry {
     struct list link;
-    bool is_array;
-    struct job_array array;
+    enum entry_kind kind;
     struct buffer value;
+    struct job_array array;
+    struct list children; /* of a branch: a list if their names are numbers, else a map */
     char name[];
 };
 
@@ -36,12 +41,20 @@ struct hcd_job *hcd_job_new(const char *operation)
     return job;
 }
 
+static void free_entries(struct list *entries);
+
+static void free_entry(struct entry *entry)
+{
+    list_remove(&entry->link);
+    free_entries(&entry->children);
+    buffer_close(&entry->value);
+    free(entry);
+}
+
 static void free_entries(struct list *entries)
 {
-    list_for_each (entry, entries, struct entry, link) {
-        buffer_close(&entry->value);
-        free(entry);
-    }
+    list_for_each (entry, entries, struct entry, link)
+        free_entry(entry);
 }
 
 void hcd_job_free(struct hcd_job *job)
@@ -53,11 +66,55 @@ void hcd_job_free(struct hcd_job *job)
     free(job);
 }
 
-static struct entry *find_entry(const struct list *entries, const char *name)
+static struct entry *find_step(const struct list *entries, const char *step, size_t length)
 {
     list_for_each (entry, entries, struct entry, link)
-        if (strcmp(entry->name, name) == 0)
+        if (text_equals(step, length, entry->name))
             return entry;
+    return NULL;
+}
+
+static struct entry *find_entry(const struct list *entries, const char *name)
+{
+    size_t length = strcspn(name, ".");
+    struct entry *entry = find_step(entries, name, length);
+
+    return entry && name[length] ? find_entry(&entry->children, name + length + 1) : entry;
+}
+
+static struct entry *add_step(struct list *entries, const char *step, size_t length)
+{
+    struct entry *entry = malloc(sizeof *entry + length + 1);
+
+    if (!entry)
+        return NULL;
+    memcpy(entry->name, step, length);
+    entry->name[length] = '\0';
+    buffer_init(&entry->value);
+    list_init(&entry->children);
+    list_append(entries, &entry->link);
+    return entry;
+}
+
+static struct entry *make_entry(struct list *entries, const char *name, struct error *error)
+{
+    const char *step = name;
+
+    for (int depth = 0; depth < MOST_STEPS; depth++) {
+        size_t length = strcspn(step, ".");
+        struct entry *entry = find_step(entries, step, length);
+
+        if (!entry && !(entry = add_step(entries, step, length))) {
+            error_no_memory(error);
+            return NULL;
+        }
+        if (!step[length])
+            return entry;
+        entry->kind = ENTRY_BRANCH;
+        entries = &entry->children;
+        step += length + 1;
+    }
+    error_format(error, ERROR_TOO_LARGE, "\"%s\" has more than %d steps", name, MOST_STEPS);
     return NULL;
 }
 
@@ -69,22 +126,28 @@ static struct entry *reset_entry(struct hcd_job *job, enum section section, cons
     if (!job || job->fault.code || !status_require(name, &job->fault))
         return NULL;
 
-    struct list *entries = section == ARGS ? &job->args : &job->options;
-    struct entry *entry = find_entry(entries, name);
-    size_t size = strlen(name) + 1;
-
-    if (!entry) {
-        if (!(entry = malloc(sizeof *entry + size))) {
-            error_format(&job->fault, ERROR_OUT_OF_MEMORY, "out of memory");
-            return NULL;
-        }
-        memcpy(entry->name, name, size);
-        buffer_init(&entry->value);
-        list_append(entries, &entry->link);
+    struct entry *entry =
+        make_entry(section == ARGS ? &job->args : &job->options, name, &job->fault);
+    if (entry) {
+        free_entries(&entry->children);
+        entry->kind = ENTRY_VALUE;
+        entry->value.size = 0;
     }
-    entry->is_array = false;
-    entry->value.size = 0;
     return entry;
+}
+
+void hcd_job_unset(struct hcd_job *job, const char *name)
+{
+    struct entry *entry = job && name ? find_entry(&job->args, name) : NULL;
+
+    if (entry)
+        free_entry(entry);
+}
+
+void job_fail(struct hcd_job *job, const struct error *fault)
+{
+    if (job && !job->fault.code)
+        job->fault = *fault;
 }
 
 static msgpack_packer *begin_value(struct hcd_job *job, enum section section, const char *name)
@@ -101,7 +164,7 @@ static void set_array(struct hcd_job *job, const char *name, const struct hcd_vi
 
     if (!entry)
         return;
-    entry->is_array = true;
+    entry->kind = ENTRY_ARRAY;
     if (!operand_import(&entry->array, view, access, &job->fault))
         error_format_context(&job->fault, "%s", name);
 }
@@ -271,42 +334,143 @@ void hcd_job_option(struct hcd_job *job, const char *name, const void *value, si
     set_packed(job, OPTIONS, name, value, size);
 }
 
-static size_t count_sent(const struct list *entries, bool is_stored)
+/* Packing */
+
+struct packing {
+    struct shipment shipment;
+    msgpack_packer *packer;
+};
+
+static bool pack_entry(struct packing *packing, const struct entry *entry,
+                       const struct list *siblings, struct error *error);
+
+/* The name of the output that an array becomes: the "name" beside it, or else its own. */
+static void name_output(const struct entry *entry, const struct list *siblings, char *name,
+                        size_t size)
+{
+    const struct entry *given = strcmp(entry->name, "array") ? NULL : find_entry(siblings, "name");
+    msgpack_unpacked text = {0};
+    struct error no_text;
+
+    if (!given || given->kind != ENTRY_VALUE ||
+        msgpack_unpack_next(&text, given->value.bytes, given->value.size, NULL) <= 0 ||
+        !value_text(&text.data, "", name, size, &no_text))
+        snprintf(name, size, "%s", entry->name);
+    msgpack_unpacked_destroy(&text);
+}
+
+static bool pack_array(struct packing *packing, const struct entry *entry,
+                       const struct list *siblings, struct error *error)
+{
+    char output[LIMIT_NAME_BYTES + 1] = "";
+
+    if (entry->array.access & HCD_WRITE)
+        name_output(entry, siblings, output, sizeof output);
+    return operand_pack(&entry->array, output, &packing->shipment, error);
+}
+
+static size_t count_entries(const struct list *entries)
 {
     size_t count = 0;
 
     list_for_each (entry, entries, struct entry, link)
-        count += !entry->is_array || operand_is_sent(&entry->array, is_stored);
+        count++;
     return count;
 }
 
-static bool pack_entry(const struct entry *entry, const struct hcd *hcd, struct request *request,
-                       struct targets *targets, struct error *error)
+static bool pack_list(struct packing *packing, const struct list *entries, struct error *error)
 {
-    if (entry->is_array && entry->array.array && entry->array.hcd != hcd)
-        return error_set(error, ERROR_BAD_ARGUMENT,
-                         "the array belongs to another connection; open it on this one");
-    if (entry->is_array)
-        return operand_pack(&entry->array, entry->name, request, targets, error);
-    pack_text(&request->params.packer, entry->name);
-    pack_verbatim(&request->params.packer, entry->value.bytes, entry->value.size);
-    return buffer_check(&entry->value, error);
-}
+    size_t count = count_entries(entries);
 
-static bool pack_entries(const struct list *entries, const struct hcd *hcd, struct request *request,
-                         struct targets *targets, struct error *error)
-{
-    list_for_each (entry, entries, struct entry, link)
-        if (!pack_entry(entry, hcd, request, targets, error))
-            return error_context(error, "%s", entry->name);
+    msgpack_pack_array(packing->packer, count);
+    for (size_t i = 0; i < count; i++) {
+        char name[24];
+
+        snprintf(name, sizeof name, "%zu", i);
+
+        const struct entry *entry = find_entry(entries, name);
+        if (!entry)
+            return error_set(error, ERROR_BAD_ARGUMENT, "entry %zu of its %zu is missing", i,
+                             count);
+        if (!pack_entry(packing, entry, entries, error))
+            return error_context(error, "%s", name);
+    }
     return true;
 }
 
-bool job_pack(const struct hcd_job *job, const struct hcd *hcd, struct request *request,
+static bool pack_field(struct packing *packing, const struct entry *entry,
+                       const struct list *siblings, struct error *error)
+{
+    pack_text(packing->packer, entry->name);
+    return pack_entry(packing, entry, siblings, error) || error_context(error, "%s", entry->name);
+}
+
+static bool pack_fields(struct packing *packing, const struct list *entries, struct error *error)
+{
+    list_for_each (entry, entries, struct entry, link)
+        if (!pack_field(packing, entry, entries, error))
+            return false;
+    return true;
+}
+
+static bool pack_entry(struct packing *packing, const struct entry *entry,
+                       const struct list *siblings, struct error *error)
+{
+    if (entry->kind == ENTRY_ARRAY)
+        return pack_array(packing, entry, siblings, error);
+    if (entry->kind == ENTRY_VALUE) {
+        pack_verbatim(packing->packer, entry->value.bytes, entry->value.size);
+        return buffer_check(&entry->value, error);
+    }
+
+    const struct entry *first = list_first(&entry->children, struct entry, link);
+    if (!first) {
+        msgpack_pack_nil(packing->packer);
+        return true;
+    }
+    if (first->name[0] >= '0' && first->name[0] <= '9')
+        return pack_list(packing, &entry->children, error);
+    msgpack_pack_map(packing->packer, count_entries(&entry->children));
+    return pack_fields(packing, &entry->children, error);
+}
+
+/* Only a whole argument may be left out: inside one, an output tells its own size. */
+static bool is_left_out(const struct packing *packing, const struct entry *entry)
+{
+    return entry->kind == ENTRY_ARRAY &&
+           !operand_is_needed(&entry->array, packing->shipment.targets->is_stored);
+}
+
+static bool pack_args(struct packing *packing, const struct list *args, struct error *error)
+{
+    size_t count = 0;
+
+    list_for_each (entry, args, struct entry, link)
+        count += !is_left_out(packing, entry);
+    pack_map_field(packing->packer, "args", count);
+    list_for_each (entry, args, struct entry, link)
+        if (is_left_out(packing, entry)
+                ? !operand_expect(&entry->array, entry->name, packing->shipment.targets, error)
+                : !pack_field(packing, entry, args, error))
+            return false;
+    return true;
+}
+
+bool job_pack(const struct hcd_job *job, struct hcd *hcd, struct request *request,
               struct targets *targets, struct error *error)
 {
-    msgpack_packer *packer = &request->params.packer;
+    struct packing packing = {{hcd, request, targets}, &request->params.packer};
 
+    if (!targets) {
+        struct targets stored;
+
+        targets_init(&stored);
+        stored.is_stored = true;
+
+        bool packed = job_pack(job, hcd, request, &stored, error);
+        targets_close(&stored);
+        return packed;
+    }
     if (!job)
         return error_set(error, ERROR_OUT_OF_MEMORY, "the job is NULL; was memory short?");
     if (job->fault.code) {
@@ -315,11 +479,8 @@ bool job_pack(const struct hcd_job *job, const struct hcd *hcd, struct request *
     }
 
     const struct entry *keep = find_entry(&job->options, "keep");
-    if (targets)
-        targets->are_kept = keep && keep->value.size == 1 && keep->value.bytes[0] == PACKED_TRUE;
-    msgpack_pack_map(packer, 2 + count_sent(&job->options, !targets));
-    pack_text_field(packer, "op", job->operation);
-    pack_map_field(packer, "args", count_sent(&job->args, !targets));
-    return pack_entries(&job->args, hcd, request, targets, error) &&
-           pack_entries(&job->options, hcd, request, targets, error);
+    targets->are_kept = keep && keep->value.size == 1 && keep->value.bytes[0] == PACKED_TRUE;
+    msgpack_pack_map(packing.packer, 2 + count_entries(&job->options));
+    pack_text_field(packing.packer, "op", job->operation);
+    return pack_args(&packing, &job->args, error) && pack_fields(&packing, &job->options, error);
 }

@@ -3,6 +3,9 @@
 
 #include "client/lib/operand.h"
 
-/* Packs the job, which is to be stored if `targets` is NULL. See operand_pack. */
-bool job_pack(const struct hcd_job *job, const struct hcd *hcd, struct request *request,
+/* Packs the job into the request. `targets` must be kept until the request has been sent. */
+bool job_pack(const struct hcd_job *job, struct hcd *hcd, struct request *request,
               struct targets *targets, struct error *error);
+
+/* Makes the job fail in that way when it is run, unless it has a fault already. */
+void job_fail(struct hcd_job *job, const struct error *fault);

@@ -33,7 +33,7 @@ static bool is_small(const struct job_array *operand)
     return view_bytes(&operand->view) <= LIMIT_SMALL_ARRAY_BYTES;
 }
 
-bool operand_is_sent(const struct job_array *operand, bool is_stored)
+bool operand_is_needed(const struct job_array *operand, bool is_stored)
 {
     return operand->array || (operand->access & HCD_READ) || (!is_small(operand) && !is_stored);
 }
@@ -50,10 +50,6 @@ static void pack_ref(const struct job_array *operand, msgpack_packer *packer)
 static bool add_staging(struct request *request, size_t size, char **staging, struct error *error)
 {
     struct rlimit limit;
-
-    if (request->fd_count == LIMIT_MESSAGE_FDS)
-        return error_set(error, ERROR_TOO_LARGE,
-                         "a job takes at most %d large arrays in plain memory", LIMIT_MESSAGE_FDS);
 
     /* Growing a memfd past this limit would raise SIGXFSZ. */
     if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && size > limit.rlim_cur)
@@ -95,37 +91,111 @@ static bool pack_staged(const struct job_array *operand, struct request *request
     return true;
 }
 
-bool operand_pack(const struct job_array *operand, const char *name, struct request *request,
-                  struct targets *targets, struct error *error)
+/* Copies between plain memory and the array that it is spilled to, as `access` is to that array. */
+static bool copy_spill(const struct target *target, enum hcd_access access, struct error *error)
 {
-    msgpack_packer *packer = &request->params.packer;
+    const struct job_array *given = &target->given;
+    struct hcd_array *spill = target->spill;
+    struct hcd_error cause;
+    struct hcd_lease *lease = hcd_acquire(hcd_array_view(spill), access, &cause);
+
+    if (lease && access == HCD_WRITE)
+        view_copy(&spill->whole, spill->memory, &given->view, given->memory);
+    else if (lease)
+        view_copy(&given->view, given->memory, &spill->whole, spill->memory);
+    return (lease && hcd_release(lease, &cause) == HCD_OK) || status_take(&cause, error);
+}
+
+static bool pack_spilled(struct target *target, const struct shipment *shipment,
+                         struct error *error)
+{
+    msgpack_packer *packer = &shipment->request->params.packer;
+    struct view dense = view_compacted(&target->given.view);
+    enum hcd_order order = view_is_dense(&dense, ORDER_C) ? HCD_ROW_MAJOR : HCD_COLUMN_MAJOR;
+    bool is_value = shipment->targets->is_stored;
+    struct hcd_error cause;
+
+    target->spill = hcd_array_create(shipment->hcd, (enum hcd_dtype)dense.dtype, dense.rank,
+                                     dense.shape, order, &cause);
+    if (!target->spill)
+        return status_take(&cause, error);
+    msgpack_pack_map(packer, 1 + is_value);
+    pack_uint_field(packer, "ref", target->spill->id);
+    if (is_value)
+        pack_bool_field(packer, "copy", true);
+    return !(target->given.access & HCD_READ) || copy_spill(target, HCD_WRITE, error);
+}
+
+/* An output that is only written goes as zeros, not as whatever the memory holds. */
+static bool pack_small(const struct job_array *operand, msgpack_packer *packer, struct error *error)
+{
+    static const char zero[2 * sizeof(double)];
+    struct view repeated = operand->view;
+
+    if (operand->access & HCD_READ)
+        return view_pack_inline(&operand->view, operand->memory, packer, error);
+    memset(repeated.strides, 0, sizeof repeated.strides);
+    return view_pack_inline(&repeated, zero, packer, error);
+}
+
+static struct target *add_target(const struct job_array *operand, const char *output,
+                                 struct targets *targets, struct error *error)
+{
+    const char *name = targets->is_stored ? "" : output;
+    size_t name_size = strlen(name) + 1;
+    struct target *target = malloc(sizeof *target + name_size);
+
+    if (!target) {
+        error_no_memory(error);
+        return NULL;
+    }
+    *target = (struct target){.given = *operand};
+    memcpy(target->name, name, name_size);
+    list_append(&targets->list, &target->link);
+    return target;
+}
+
+bool operand_expect(const struct job_array *operand, const char *output, struct targets *targets,
+                    struct error *error)
+{
+    return add_target(operand, output, targets, error);
+}
+
+static bool has_room(const struct shipment *shipment)
+{
+    return shipment->request->fd_count < LIMIT_MESSAGE_FDS;
+}
+
+bool operand_pack(const struct job_array *operand, const char *output,
+                  const struct shipment *shipment, struct error *error)
+{
+    msgpack_packer *packer = &shipment->request->params.packer;
+    bool spills = !operand->array && !is_small(operand) && !has_room(shipment);
     struct target *target = NULL;
 
-    if (targets && (operand->access & HCD_WRITE)) {
-        size_t name_size = strlen(name) + 1;
-
-        if (!(target = malloc(sizeof *target + name_size)))
-            return error_no_memory(error);
-        *target = (struct target){.given = *operand};
-        memcpy(target->name, name, name_size);
-        list_append(&targets->list, &target->link);
-    }
-    if (!operand_is_sent(operand, !targets))
-        return true;
-    pack_text(packer, name);
+    if (operand->array && operand->hcd != shipment->hcd)
+        return error_set(error, ERROR_BAD_ARGUMENT,
+                         "the array belongs to another connection; open it on this one");
+    if ((spills || (output[0] && !shipment->targets->is_stored)) &&
+        !(target = add_target(operand, output, shipment->targets, error)))
+        return false;
     if (operand->array) {
         pack_ref(operand, packer);
         return true;
     }
-    return is_small(operand) ? view_pack_inline(&operand->view, operand->memory, packer, error)
-                             : pack_staged(operand, request, target, error);
+    if (spills)
+        return pack_spilled(target, shipment, error);
+    return is_small(operand) ? pack_small(operand, packer, error)
+                             : pack_staged(operand, shipment->request, target, error);
 }
 
 static void drop_staging(struct target *target)
 {
     if (target->staging)
         munmap(target->staging, view_bytes(&target->given.view));
+    hcd_array_close(target->spill);
     target->staging = NULL;
+    target->spill = NULL;
 }
 
 static bool check_fit(const struct view *given, const struct view *output, struct error *error)
@@ -150,6 +220,12 @@ bool target_fill(struct target *target, const msgpack_object *output, struct err
         return error_set(error, ERROR_BAD_ARGUMENT, "the job has no such output");
     if (!array_parse_layout(output, &view, error) || !check_fit(&given->view, &view, error))
         return false;
+    if (target->spill) {
+        bool copied = copy_spill(target, HCD_READ, error);
+
+        drop_staging(target);
+        return copied;
+    }
     if (target->staging) {
         view = view_compacted(&given->view);
         madvise(target->staging, view_bytes(&view), MADV_POPULATE_READ);
@@ -167,7 +243,7 @@ bool target_fill(struct target *target, const msgpack_object *output, struct err
 void targets_init(struct targets *targets)
 {
     list_init(&targets->list);
-    targets->are_kept = false;
+    targets->is_stored = targets->are_kept = false;
 }
 
 void targets_move(struct targets *to, struct targets *from)

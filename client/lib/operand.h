@@ -2,7 +2,8 @@
  * A job's arrays on their way to the daemon and back.
  *
  * A shared array goes as a ref. Plain memory goes inline if it is small, and otherwise through a
- * staging memfd, from which an output is copied back.
+ * staging memfd, from which an output is copied back. Where a message can take no more descriptors,
+ * it is spilled to a temporary shared array instead.
  */
 #pragma once
 
@@ -19,32 +20,40 @@ struct job_array {
     bool is_whole;
 };
 
-/* An array that a started job writes. */
+/* An array that a started job writes, or that was spilled. */
 struct target {
     struct list link;
     struct job_array given;
-    char *staging; /* holds view_compacted(&given.view), or NULL */
-    char name[];
+    char *staging; /* each of these two holds view_compacted(&given.view), or is NULL */
+    struct hcd_array *spill;
+    char name[]; /* of the output; empty if it is not delivered */
 };
 
 /* What must be remembered of a job until its result is freed. */
 struct targets {
     struct list list;
-    bool are_kept; /* on the device */
+    bool is_stored; /* the job is, so no plain memory is written */
+    bool are_kept;  /* on the device */
+};
+
+/* Where operands are packed to. Descriptors that are added to the request are the caller's. */
+struct shipment {
+    struct hcd *hcd;
+    struct request *request;
+    struct targets *targets;
 };
 
 bool operand_import(struct job_array *operand, const struct hcd_view *view, enum hcd_access access,
                     struct error *error);
 
-/* Whether it is an argument at all: an output in plain memory may just be taken from the result. */
-bool operand_is_sent(const struct job_array *operand, bool is_stored);
+/* An output in plain memory may be left out of the arguments, and just be expected. */
+bool operand_is_needed(const struct job_array *operand, bool is_stored);
+bool operand_expect(const struct job_array *operand, const char *output, struct targets *targets,
+                    struct error *error);
 
-/*
- * Packs the name and the array if it is sent, and notes it in `targets` if it is written. Those are
- * NULL for a stored job. Descriptors that are added to the request are the caller's to close.
- */
-bool operand_pack(const struct job_array *operand, const char *name, struct request *request,
-                  struct targets *targets, struct error *error);
+/* `output` is its name in the result if it is written, and otherwise empty. */
+bool operand_pack(const struct job_array *operand, const char *output,
+                  const struct shipment *shipment, struct error *error);
 
 /* Writes plain memory from the output as the result describes it. */
 bool target_fill(struct target *target, const msgpack_object *output, struct error *error);

@@ -1,23 +1,33 @@
 #include "client/lib/result.h"
 
 #include "client/lib/shared.h"
+#include "client/lib/sparse.h"
 #include "client/lib/views.h"
 #include "proto/array.h"
 #include "proto/value.h"
 
 #include <stdlib.h>
 
-struct result_output {
-    const char *name;
-    const msgpack_object *descriptor;
-    uint64_t made; /* the id of an array that the daemon made for this result, or 0 */
+/* A dense output, a number, or one vector of a sparse output. */
+struct part {
+    const msgpack_object *descriptor; /* NULL if there is no such part */
+    uint64_t made;                    /* the id of an array that the daemon made for it, or 0 */
     bool has_view;
     struct hcd_view view;
     struct hcd_array *mapped;
     union {
-        int64_t integer;
+        uint64_t integer;
         double parts[2];
-    } number; /* what a scalar result's view points at */
+    } number; /* what a number's view points at */
+};
+
+static const char *const csr_parts[] = {"indptr", "indices", "values"};
+
+struct result_output {
+    const char *name;
+    enum hcd_kind kind;
+    const msgpack_object *descriptor;
+    struct part parts[COUNT_OF(csr_parts)];
 };
 
 /* Whatever it points at, but for the targets and mappings, lives in the reply's zone. */
@@ -61,6 +71,22 @@ static uint64_t id_if_made(const msgpack_object *descriptor)
     return ref->via.u64;
 }
 
+static struct result_output describe(const char *name, const msgpack_object *descriptor)
+{
+    struct result_output output = {name, HCD_DENSE, descriptor, {{.descriptor = descriptor}}};
+
+    if (descriptor->type != MSGPACK_OBJECT_MAP)
+        output.kind = HCD_NUMBER;
+    else if (value_get(descriptor, "format"))
+        output.kind = HCD_SPARSE;
+    for (size_t i = 0; i < COUNT_OF(csr_parts); i++) {
+        if (output.kind == HCD_SPARSE)
+            output.parts[i].descriptor = value_get(descriptor, csr_parts[i]);
+        output.parts[i].made = id_if_made(output.parts[i].descriptor);
+    }
+    return output;
+}
+
 static bool index_outputs(struct hcd_result *result)
 {
     const msgpack_object *map = value_get(result->reply.value, "outputs");
@@ -75,8 +101,7 @@ static bool index_outputs(struct hcd_result *result)
 
         if (!name)
             return false;
-        result->outputs[result->output_count++] = (struct result_output){
-            .name = name, .descriptor = &pair->val, .made = id_if_made(&pair->val)};
+        result->outputs[result->output_count++] = describe(name, &pair->val);
     }
     return true;
 }
@@ -120,7 +145,7 @@ bool result_deliver(struct hcd_result *result, struct error *error)
     const msgpack_object *outputs = value_get(result->reply.value, "outputs");
 
     list_for_each (target, &result->targets.list, struct target, link)
-        if (!target->given.array && !target_fill(target, value_get(outputs, target->name), error))
+        if (target->name[0] && !target->given.array && !target_fill(target, value_get(outputs, target->name), error))
             return error_context(error, "%s", target->name);
     return true;
 }
@@ -130,9 +155,13 @@ void hcd_result_free(struct hcd_result *result)
     if (!result)
         return;
     for (size_t i = 0; i < result->output_count; i++) {
-        hcd_array_close(result->outputs[i].mapped);
-        if (result->outputs[i].made)
-            shared_discard(result->hcd, result->outputs[i].made);
+        for (size_t j = 0; j < COUNT_OF(csr_parts); j++) {
+            const struct part *part = &result->outputs[i].parts[j];
+
+            hcd_array_close(part->mapped);
+            if (part->made)
+                shared_discard(result->hcd, part->made);
+        }
     }
     targets_close(&result->targets);
     message_close(&result->reply.message);
@@ -217,23 +246,23 @@ static bool view_target(struct hcd_result *result, const struct job_array *given
            shared_bring_home(result->hcd, given->id, &given->view, error);
 }
 
-static bool view_ref(struct hcd_result *result, struct result_output *output,
+static bool view_ref(struct hcd_result *result, struct part *part,
                      const struct array_spec *spec, struct error *error)
 {
     struct view view;
 
-    if (!output->mapped && !(output->mapped = shared_open(result->hcd, spec->data, error)))
+    if (!part->mapped && !(part->mapped = shared_open(result->hcd, spec->data, error)))
         return false;
 
-    struct hcd_array *array = output->mapped;
+    struct hcd_array *array = part->mapped;
     if (!array_ref_view(spec, &array->whole, view_bytes(&array->whole), &view, error))
         return false;
-    output->view = view_export(&view, array->memory, array);
+    part->view = view_export(&view, array->memory, array);
     return !result->targets.are_kept || shared_bring_home(result->hcd, array->id, &view, error);
 }
 
 /* Inline data lies at any address, so it is copied to where its type may be read. */
-static bool view_inline(struct hcd_result *result, struct result_output *output,
+static bool view_inline(struct hcd_result *result, struct part *part,
                         const struct array_spec *spec, struct error *error)
 {
     const size_t alignment = _Alignof(max_align_t);
@@ -242,7 +271,7 @@ static bool view_inline(struct hcd_result *result, struct result_output *output,
     if (!memory)
         return error_no_memory(error);
     memory += -(uintptr_t)memory % alignment;
-    output->view = view_export(&spec->view, memory, NULL);
+    part->view = view_export(&spec->view, memory, NULL);
     return array_fill(spec, memory, error);
 }
 
@@ -256,49 +285,89 @@ static bool read_number(const msgpack_object *value, double parts[2], struct err
            value_number(&value->via.array.ptr[1], "the value", &parts[1], error);
 }
 
-static bool view_number(struct result_output *output, struct error *error)
+static bool view_number(struct part *part, struct error *error)
 {
-    msgpack_object_type type = output->descriptor->type;
+    const msgpack_object *value = part->descriptor;
+    bool is_positive = value->type == MSGPACK_OBJECT_POSITIVE_INTEGER;
 
-    output->view = (struct hcd_view){
-        .dtype = type == MSGPACK_OBJECT_ARRAY ? HCD_COMPLEX128 : HCD_FLOAT64,
-        .data = &output->number,
+    part->view = (struct hcd_view){
+        .dtype = value->type == MSGPACK_OBJECT_ARRAY ? HCD_COMPLEX128 : HCD_FLOAT64,
+        .data = &part->number,
     };
-    if (type != MSGPACK_OBJECT_POSITIVE_INTEGER && type != MSGPACK_OBJECT_NEGATIVE_INTEGER)
-        return read_number(output->descriptor, output->number.parts, error);
-    output->view.dtype = HCD_INT64;
-    return value_int(output->descriptor, "the value", &output->number.integer, error);
+    if (!is_positive && value->type != MSGPACK_OBJECT_NEGATIVE_INTEGER)
+        return read_number(value, part->number.parts, error);
+    part->number.integer = value->via.u64;
+    part->view.dtype = is_positive && value->via.u64 > INT64_MAX ? HCD_UINT64 : HCD_INT64;
+    return true;
 }
 
-static bool make_view(struct hcd_result *result, struct result_output *output, struct error *error)
+static bool make_view(struct hcd_result *result, struct part *part, struct error *error)
 {
     struct array_spec spec;
 
-    list_for_each (target, &result->targets.list, struct target, link)
-        if (strcmp(target->name, output->name) == 0)
-            return view_target(result, &target->given, &output->view, error);
-    if (output->descriptor->type != MSGPACK_OBJECT_MAP)
-        return view_number(output, error);
-    if (value_get(output->descriptor, "shared"))
+    if (part->descriptor && part->descriptor->type != MSGPACK_OBJECT_MAP)
+        return view_number(part, error);
+    if (value_get(part->descriptor, "shared"))
         return error_set(error, ERROR_BAD_ARGUMENT,
                          "it was written over a copy of an input; pass that with hcd_job_update");
-    if (!array_parse(output->descriptor, &spec, error))
+    if (!array_parse(part->descriptor, &spec, error))
         return false;
     if (spec.form == ARRAY_REF)
-        return view_ref(result, output, &spec, error);
+        return view_ref(result, part, &spec, error);
     if (spec.form == ARRAY_INLINE)
-        return view_inline(result, output, &spec, error);
+        return view_inline(result, part, &spec, error);
     return error_set(error, ERROR_BAD_MESSAGE, "it came neither inline nor as a ref");
 }
 
-enum hcd_status hcd_result_value(const struct hcd_result *result, double *real, double *imaginary,
-                                 struct hcd_error *error)
+static const struct target *find_target(const struct hcd_result *result, const char *name)
+{
+    list_for_each (target, &result->targets.list, struct target, link)
+        if (target->name[0] && strcmp(target->name, name) == 0)
+            return target;
+    return NULL;
+}
+
+static bool view_part(struct hcd_result *result, struct result_output *output, size_t index,
+                      struct hcd_view *view, struct error *error)
+{
+    const struct target *target = find_target(result, output->name);
+    struct part *part = &output->parts[index];
+
+    if (!part->has_view && !(target ? view_target(result, &target->given, &part->view, error)
+                                    : make_view(result, part, error)))
+        return error_context(error, "%s", output->name);
+    part->has_view = true;
+    *view = part->view;
+    return true;
+}
+
+enum hcd_kind hcd_result_kind(const struct hcd_result *result, const char *name)
+{
+    struct error absent;
+    const struct result_output *output = find_output(result, name, &absent);
+
+    return output ? output->kind : HCD_ABSENT;
+}
+
+static bool check_kind(const struct result_output *output, bool is_right, struct error *error)
+{
+    static const char *const kinds[] = {[HCD_NUMBER] = "a number; use hcd_result_number",
+                                        [HCD_DENSE] = "a dense array; use hcd_result_output",
+                                        [HCD_SPARSE] = "sparse; use hcd_result_sparse"};
+
+    return is_right ||
+           error_set(error, ERROR_BAD_TYPE, "\"%s\" is %s", output->name, kinds[output->kind]);
+}
+
+enum hcd_status hcd_result_number(const struct hcd_result *result, const char *name, double *real,
+                                  double *imaginary, struct hcd_error *error)
 {
     struct error cause;
-    struct result_output *output = find_output(result, "value", &cause);
+    struct result_output *output = find_output(result, name, &cause);
     double parts[2];
 
-    if (!output || !status_require(real, &cause) || !read_number(output->descriptor, parts, &cause))
+    if (!output || !check_kind(output, output->kind == HCD_NUMBER, &cause) ||
+        !status_require(real, &cause) || !read_number(output->descriptor, parts, &cause))
         return status_fail(&cause, error);
     *real = parts[0];
     if (imaginary)
@@ -312,15 +381,24 @@ enum hcd_status hcd_result_output(struct hcd_result *result, const char *name,
     struct error cause;
     struct result_output *output = find_output(result, name, &cause);
 
-    if (!output || !status_require(view, &cause))
-        return status_fail(&cause, error);
-    if (!output->has_view && !make_view(result, output, &cause)) {
-        error_format_context(&cause, "%s", name);
-        return status_fail(&cause, error);
-    }
-    output->has_view = true;
-    *view = output->view;
-    return HCD_OK;
+    return status_of(output && check_kind(output, output->kind != HCD_SPARSE, &cause) &&
+                         status_require(view, &cause) && view_part(result, output, 0, view, &cause),
+                     &cause, error);
+}
+
+enum hcd_status hcd_result_sparse(struct hcd_result *result, const char *name,
+                                  struct hcd_csr *matrix, struct hcd_error *error)
+{
+    struct error cause;
+    struct result_output *output = find_output(result, name, &cause);
+
+    return status_of(output && check_kind(output, output->kind == HCD_SPARSE, &cause) &&
+                         status_require(matrix, &cause) &&
+                         sparse_parse_shape(output->descriptor, matrix, &cause) &&
+                         view_part(result, output, 0, &matrix->indptr, &cause) &&
+                         view_part(result, output, 1, &matrix->indices, &cause) &&
+                         view_part(result, output, 2, &matrix->values, &cause),
+                     &cause, error);
 }
 
 struct hcd_array *hcd_result_array(struct hcd_result *result, const char *name,
@@ -329,7 +407,7 @@ struct hcd_array *hcd_result_array(struct hcd_result *result, const char *name,
     struct error cause;
     struct result_output *output = find_output(result, name, &cause);
 
-    if (!output)
+    if (!output || !check_kind(output, output->kind == HCD_DENSE, &cause))
         return status_handle(NULL, &cause, error);
 
     const msgpack_object *ref = value_get(output->descriptor, "ref");
@@ -341,8 +419,8 @@ struct hcd_array *hcd_result_array(struct hcd_result *result, const char *name,
 
     struct hcd_array *array = shared_open(result->hcd, ref, &cause);
     if (array) {
-        array->is_temporary = output->made != 0;
-        output->made = 0;
+        array->is_temporary = output->parts[0].made != 0;
+        output->parts[0].made = 0;
     }
     return status_handle(array, &cause, error);
 }

@@ -36,3 +36,9 @@ enum hcd_status hcd_transpose(struct hcd *hcd, struct hcd_view a, struct hcd_vie
     hcd_job_output(job, "b", b);
     return run_once(hcd, job, error);
 }
+
+enum hcd_status hcd_result_value(const struct hcd_result *result, double *real, double *imaginary,
+                                 struct hcd_error *error)
+{
+    return hcd_result_number(result, "value", real, imaginary, error);
+}
