@@ -235,7 +235,19 @@ enum hcd_status hcd_release(struct hcd_lease *lease, struct hcd_error *error);
 struct hcd_csr {
     int64_t rows, columns;
     struct hcd_view indptr, indices, values;
+    struct hcd_array *array; /* the shared sparse array that this is the whole of, or NULL */
 };
+
+/*
+ * A shared sparse array, all zeros. It is named, opened, acquired and closed as a dense one is;
+ * hcd_array_view gives its bytes. `index` is the type of `indptr` and `indices`.
+ */
+struct hcd_array *hcd_sparse_create(struct hcd *hcd, enum hcd_dtype dtype, enum hcd_dtype index,
+                                    int64_t rows, int64_t columns, int64_t entries,
+                                    struct hcd_error *error);
+
+/* Whether an array is sparse. If so, `matrix`, which may be NULL, is set to its vectors. */
+bool hcd_array_sparse(struct hcd_array *array, struct hcd_csr *matrix);
 
 /*
  * Jobs: an operation and its arguments by name, as `hcd ops` lists them.
@@ -262,7 +274,7 @@ void hcd_job_input(struct hcd_job *job, const char *name, struct hcd_view view);
 void hcd_job_output(struct hcd_job *job, const char *name, struct hcd_view view);
 void hcd_job_update(struct hcd_job *job, const char *name, struct hcd_view view);
 
-/* A sparse input. Each of its vectors travels as by hcd_job_input. */
+/* A sparse input. Unless it is one shared array, each vector travels as by hcd_job_input. */
 void hcd_job_sparse(struct hcd_job *job, const char *name, const struct hcd_csr *matrix);
 
 /* A whole array of the daemon's, dense or sparse, by its name. It need not be open. */

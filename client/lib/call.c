@@ -60,12 +60,12 @@ static struct hcd_call *start(struct hcd *hcd, struct hcd_call model, const stru
         call->exchange = (struct exchange){.is_announced = manner.is_announced, .dispose = dispose};
         call->context = manner.context;
         targets_init(&call->targets);
+        call->targets.is_stored = model.kind == CALL_SUBMIT;
     }
     if (started && manner.is_announced)
         connection_throttle(hcd);
     if (started && (model.kind == CALL_RUN || model.kind == CALL_SUBMIT))
-        started =
-            job_pack(job, hcd, request, model.kind == CALL_RUN ? &call->targets : NULL, error);
+        started = job_pack(job, hcd, request, &call->targets, error);
     started = started && exchange_start(&call->exchange, hcd, request, error);
 
     buffer_close(&request->params);
@@ -133,6 +133,7 @@ enum hcd_status hcd_finish(struct hcd_call *call, double timeout, struct hcd_res
         return status_fail(&cause, error);
     if (!exchange_wait(&call->exchange, timeout))
         return status_pending(error);
+    status_keep_log(&call->exchange.reply.root, error);
 
     struct hcd_result *outcome = conclude(call, &cause);
     bool succeeded = outcome && result_deliver(outcome, &cause);
@@ -141,7 +142,7 @@ enum hcd_status hcd_finish(struct hcd_call *call, double timeout, struct hcd_res
         *result = outcome;
     else
         hcd_result_free(outcome);
-    return status_of(succeeded, &cause, error);
+    return succeeded ? HCD_OK : status_fail_logged(&cause, error);
 }
 
 /* `cause` says why, if there is no call. */

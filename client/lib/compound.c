@@ -35,6 +35,10 @@ void hcd_job_sparse(struct hcd_job *job, const char *name, const struct hcd_csr 
 {
     if (!begin(job, name, matrix))
         return;
+    if (matrix->array) {
+        hcd_job_input(job, name, hcd_array_view(matrix->array));
+        return;
+    }
     hcd_job_text(job, path_of(name, "format").text, "csr");
     hcd_job_integer(job, path_of(name, "shape.0").text, matrix->rows);
     hcd_job_integer(job, path_of(name, "shape.1").text, matrix->columns);

@@ -6,7 +6,8 @@
 #include <stdlib.h>
 
 #define PACKED_TRUE '\xc3'
-#define MOST_STEPS 16 /* of a name; a message nests no deeper, around them, than its limit allows */
+#define MOST_STEPS 16 /* of a name; a message nests no deeper, around them, than its limit allows \
+                       */
 
 enum entry_kind { ENTRY_VALUE, ENTRY_ARRAY, ENTRY_BRANCH };
 
@@ -461,16 +462,6 @@ bool job_pack(const struct hcd_job *job, struct hcd *hcd, struct request *reques
 {
     struct packing packing = {{hcd, request, targets}, &request->params.packer};
 
-    if (!targets) {
-        struct targets stored;
-
-        targets_init(&stored);
-        stored.is_stored = true;
-
-        bool packed = job_pack(job, hcd, request, &stored, error);
-        targets_close(&stored);
-        return packed;
-    }
     if (!job)
         return error_set(error, ERROR_OUT_OF_MEMORY, "the job is NULL; was memory short?");
     if (job->fault.code) {

@@ -21,13 +21,11 @@ struct part {
     } number; /* what a number's view points at */
 };
 
-static const char *const csr_parts[] = {"indptr", "indices", "values"};
-
 struct result_output {
     const char *name;
     enum hcd_kind kind;
     const msgpack_object *descriptor;
-    struct part parts[COUNT_OF(csr_parts)];
+    struct part parts[CSR_PARTS];
 };
 
 /* Whatever it points at, but for the targets and mappings, lives in the reply's zone. */
@@ -77,11 +75,11 @@ static struct result_output describe(const char *name, const msgpack_object *des
 
     if (descriptor->type != MSGPACK_OBJECT_MAP)
         output.kind = HCD_NUMBER;
-    else if (value_get(descriptor, "format"))
+    else if (csr_is_meant(descriptor))
         output.kind = HCD_SPARSE;
-    for (size_t i = 0; i < COUNT_OF(csr_parts); i++) {
+    for (size_t i = 0; i < CSR_PARTS; i++) {
         if (output.kind == HCD_SPARSE)
-            output.parts[i].descriptor = value_get(descriptor, csr_parts[i]);
+            output.parts[i].descriptor = value_get(descriptor, csr_part_names[i]);
         output.parts[i].made = id_if_made(output.parts[i].descriptor);
     }
     return output;
@@ -145,7 +143,8 @@ bool result_deliver(struct hcd_result *result, struct error *error)
     const msgpack_object *outputs = value_get(result->reply.value, "outputs");
 
     list_for_each (target, &result->targets.list, struct target, link)
-        if (target->name[0] && !target->given.array && !target_fill(target, value_get(outputs, target->name), error))
+        if (target->name[0] && !target->given.array &&
+            !target_fill(target, value_get(outputs, target->name), error))
             return error_context(error, "%s", target->name);
     return true;
 }
@@ -155,7 +154,7 @@ void hcd_result_free(struct hcd_result *result)
     if (!result)
         return;
     for (size_t i = 0; i < result->output_count; i++) {
-        for (size_t j = 0; j < COUNT_OF(csr_parts); j++) {
+        for (size_t j = 0; j < CSR_PARTS; j++) {
             const struct part *part = &result->outputs[i].parts[j];
 
             hcd_array_close(part->mapped);
@@ -246,8 +245,8 @@ static bool view_target(struct hcd_result *result, const struct job_array *given
            shared_bring_home(result->hcd, given->id, &given->view, error);
 }
 
-static bool view_ref(struct hcd_result *result, struct part *part,
-                     const struct array_spec *spec, struct error *error)
+static bool view_ref(struct hcd_result *result, struct part *part, const struct array_spec *spec,
+                     struct error *error)
 {
     struct view view;
 
@@ -262,8 +261,8 @@ static bool view_ref(struct hcd_result *result, struct part *part,
 }
 
 /* Inline data lies at any address, so it is copied to where its type may be read. */
-static bool view_inline(struct hcd_result *result, struct part *part,
-                        const struct array_spec *spec, struct error *error)
+static bool view_inline(struct hcd_result *result, struct part *part, const struct array_spec *spec,
+                        struct error *error)
 {
     const size_t alignment = _Alignof(max_align_t);
     char *memory = allocate(result, view_bytes(&spec->view) + alignment);

@@ -1,5 +1,6 @@
 #include "client/lib/shared.h"
 
+#include "client/lib/sparse.h"
 #include "client/lib/views.h"
 #include "proto/array.h"
 #include "proto/value.h"
@@ -46,8 +47,7 @@ static bool map_home(struct hcd_array *array, const struct message *message, str
     return true;
 }
 
-/* Sends a request that is answered by an array's description and memory. */
-static struct hcd_array *obtain(struct hcd *hcd, struct request *request, bool is_new,
+struct hcd_array *shared_obtain(struct hcd *hcd, struct request *request, bool is_new,
                                 struct error *error)
 {
     struct hcd_array array = {.hcd = hcd, .is_temporary = is_new};
@@ -57,7 +57,7 @@ static struct hcd_array *obtain(struct hcd *hcd, struct request *request, bool i
     if (!connection_ask(hcd, request, &reply, error))
         return NULL;
     if (value_uint(value_get(reply.value, "id"), "the array's id", &array.id, error) &&
-        array_parse_layout(reply.value, &array.whole, error) &&
+        sparse_parse_info(reply.value, &array, error) &&
         ((handle = malloc(sizeof *handle)) || error_no_memory(error)) &&
         map_home(&array, &reply.message, error)) {
         *handle = array;
@@ -98,7 +98,7 @@ struct hcd_array *hcd_array_create(struct hcd *hcd, enum hcd_dtype dtype, int ra
     msgpack_pack_map(packer, array_layout_fields(&view) + 1);
     array_pack_layout(packer, &view);
     pack_bool_field(packer, "map", true);
-    return status_handle(obtain(hcd, &request, true, &cause), &cause, error);
+    return status_handle(shared_obtain(hcd, &request, true, &cause), &cause, error);
 }
 
 struct hcd_array *shared_open(struct hcd *hcd, const msgpack_object *ref, struct error *error)
@@ -109,7 +109,7 @@ struct hcd_array *shared_open(struct hcd *hcd, const msgpack_object *ref, struct
     msgpack_pack_object(packer, *ref);
     msgpack_pack_map(packer, 1);
     pack_bool_field(packer, "map", true);
-    return obtain(hcd, &request, false, error);
+    return shared_obtain(hcd, &request, false, error);
 }
 
 struct hcd_array *hcd_array_open(struct hcd *hcd, const char *name, struct hcd_error *error)
@@ -159,6 +159,8 @@ static bool refresh(struct hcd_array *array, struct error *error)
     struct reply reply;
     struct view whole;
 
+    if (array->is_sparse)
+        return true;
     msgpack_pack_uint64(request_init(&request, "array.info", 1), array->id);
     if (!connection_ask(array->hcd, &request, &reply, error))
         return false;

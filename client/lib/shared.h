@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/lib/connection.h"
-#include "proto/view.h"
+#include "proto/csr.h"
 
 struct hcd_array {
     struct hcd *hcd;
@@ -10,7 +10,13 @@ struct hcd_array {
     struct view whole;
     char *memory;      /* NULL if it has no elements */
     bool is_temporary; /* closing the handle removes the array */
+    bool is_sparse;    /* then `whole` is its bytes, and `csr` tells what lies where in them */
+    struct csr csr;
 };
+
+/* Sends a request that is answered by an array's description and memory. */
+struct hcd_array *shared_obtain(struct hcd *hcd, struct request *request, bool is_new,
+                                struct error *error);
 
 /* `ref` is a name or an id. */
 struct hcd_array *shared_open(struct hcd *hcd, const msgpack_object *ref, struct error *error);
