@@ -22,6 +22,11 @@ SIZES = {
     3: [(1, 1, 1), *SMALL[1:], (64, 64, 64), (131, 67, 45), (37, 150, 70), (270, 9, 130)],
 }
 DSP_SIZES = {1: SIZES[1][:5], 2: [*SMALL, (33, 17, 5)], 3: [(1, 1, 1), *SMALL[1:]]}
+GPU_SIZES = {  # also enough for tensor cores, and for several work-groups on one sum
+    1: [*SIZES[1], (0, 1_000_003, 0)],
+    2: [*SIZES[2], (1100, 900, 300)],
+    3: [*SIZES[3], (651, 323, 411)],
+}
 LEVELS = {"map": 1, "reduce": 1, "gemv": 2, "trmv": 2, "ger": 2}
 LEVELS |= dict.fromkeys(["gemm", "symm", "syrk", "trmm"], 3)
 
@@ -52,7 +57,8 @@ def runnable(target, family, dtype):
 
 
 def sizes_for(target, family):
-    return (DSP_SIZES if target.device["class"] == "dsp" else SIZES)[LEVELS[family]]
+    by_class = {"cpu": SIZES, "gpu": GPU_SIZES, "dsp": DSP_SIZES}
+    return by_class[target.device["class"]][LEVELS[family]]
 
 
 @for_each_family

@@ -41,23 +41,26 @@ def gemm_row(
 
 
 def fastest_openblas(
-    rig: Rig, daemon: Daemon, product: Product, c: Shared, threads: int
+    rig: Rig, daemon: Daemon, routine: str, product: Product, c: Shared, threads: int
 ) -> Program:
     flags = processor_fact("flags").split()
-    arguments = [c.array.itemsize, product.n, product.a, product.b, c]
+    arguments = [routine, c.array.itemsize, product.n, product.a, product.b, c]
     env = {"OPENBLAS_L2_SIZE": None, "OPENBLAS_NUM_THREADS": threads}
     candidates = [
         rig.program(daemon, "openblas", *arguments, env=env | {"OPENBLAS_CORETYPE": core})
         for core in [None, *(core for core, flag in CORE_TYPES.items() if flag in flags)]
     ]
-    return candidates[np.argmin(race(*candidates, count=2, rounds=3))]
+    fastest = candidates.pop(np.argmin(race(*candidates, count=2, rounds=3)))
+    for slower in candidates:
+        slower.process.kill()
+    return fastest
 
 
 def cpu_gemm(rig: Rig, dtype: str) -> Iterator[Row]:
     daemon, device = rig.serve("cpu")
     product = Product(daemon.connect(), rig.rng, rig.size(2048), dtype)
     c = Shared(product.c.array.shape, dtype)
-    openblas = fastest_openblas(rig, daemon, product, c, device["compute_units"])
+    openblas = fastest_openblas(rig, daemon, "gemm", product, c, device["compute_units"])
     row = gemm_row(product, device, openblas.description, openblas, 0.85)
     openblas.finish()
     product.check()
@@ -80,7 +83,8 @@ def gpu_portable(rig: Rig) -> Iterator[Row]:
     daemon, device = rig.serve("gpu")
     product = Product(daemon.connect(), rig.rng, rig.size(8192), "float32")
     c = Shared(product.c.array.shape, "float32")
-    clblast = rig.program(daemon, "clblast", device["name"], product.n, product.a, product.b, c)
+    arguments = "gemm", device["name"], product.n, product.a, product.b, c
+    clblast = rig.program(daemon, "clblast", *arguments)
     row = gemm_row(product, device, clblast.description, clblast, 1, precision="ieee")
     clblast.finish()
     product.check()

@@ -90,7 +90,7 @@ static number random_entry(struct rig *rig, const struct problem *problem, bool 
     if (is_diagonal && problem->op->structure == STRUCTURE_TRIANGULAR)
         return divisors[rig_random(rig, dtype_is_complex(problem->dtype) ? COUNT_OF(divisors) : 3)];
     if (is_diagonal && problem->op->structure == STRUCTURE_HERMITIAN)
-        return complex_from(creall(value), NAN);
+        return complex_from((double)creall(value), NAN);
     return value;
 }
 
@@ -340,11 +340,12 @@ static void run_rows(struct rig *rig, struct launch launch, int64_t first, int64
 
 /* The whole product of an aligned matrix, or a product in three tasks of one that is not. */
 static struct sample multiply_fractions(struct rig *rig, enum dtype dtype, int64_t rows,
-                                        int64_t columns, enum arrangement arrangement)
+                                        int64_t columns, enum arrangement arrangement,
+                                        enum arrangement x_arrangement)
 {
     bool is_whole = arrangement <= BY_COLUMNS;
     struct sample a = sample_new(rig, dtype, rows, columns, arrangement);
-    struct sample x = sample_new(rig, dtype, columns, 1, is_whole ? BY_ROWS : REVERSED);
+    struct sample x = sample_new(rig, dtype, columns, 1, x_arrangement);
     struct sample y = sample_new(rig, dtype, rows, 1, BY_ROWS);
     struct call call;
     struct launch launch;
@@ -371,9 +372,12 @@ static void gemv_does_not_depend_on_alignment_or_on_cuts(void **state)
     enum dtype types[BLAS_TYPE_COUNT];
 
     for (int t = 0; t < rig_types(rig, types); t++) {
-        for (int way = 0; way < 2; way++) {
-            struct sample whole = multiply_fractions(rig, types[t], rows, columns, BY_ROWS + way);
-            struct sample cut = multiply_fractions(rig, types[t], rows, columns, PADDED_ROWS + way);
+        for (int way = 0; way < 4; way++) {
+            struct sample whole =
+                multiply_fractions(rig, types[t], rows, columns, BY_ROWS + way % 2, BY_ROWS);
+            struct sample cut =
+                multiply_fractions(rig, types[t], rows, columns, PADDED_ROWS + way % 2,
+                                   way / 2 ? REVERSED : PADDED_COLUMNS);
 
             assert_memory_equal(whole.bytes + sample_place(&whole, 0, 0),
                                 cut.bytes + sample_place(&cut, 0, 0), view_bytes(&whole.view));

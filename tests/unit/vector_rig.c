@@ -9,7 +9,11 @@ int rig_types(const struct rig *rig, enum dtype types[BLAS_TYPE_COUNT])
                                      DTYPE_COMPLEX128};
 
     memcpy(types, all, sizeof all);
-    return rig->is_disguised || !rig->device->info.has_doubles ? 2 : BLAS_TYPE_COUNT;
+    if (!rig->device->info.has_doubles)
+        return 2;
+    if (rig->is_disguised) /* on a GPU, a packet of this type is a single element */
+        types[1] = DTYPE_COMPLEX128;
+    return rig->is_disguised ? 2 : BLAS_TYPE_COUNT;
 }
 
 int64_t rig_size(const struct rig *rig, int64_t simulator, int64_t cpu, int64_t gpu)

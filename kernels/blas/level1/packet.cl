@@ -153,7 +153,7 @@ INLINE packet packet_scale(element factor, packet a)
 /* Whether packet_load and packet_store can take the packet that begins there. */
 INLINE bool packet_is_plain(global const element *start, long stride)
 {
-    return WIDTH == 1 || (stride == 1 && (ON_CPU || (size_t)start % sizeof(packet) == 0));
+    return stride == 1 && (ON_CPU || (size_t)start % sizeof(packet) == 0);
 }
 
 INLINE packet packet_load(global const element *start)

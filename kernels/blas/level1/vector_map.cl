@@ -98,7 +98,7 @@ KERNEL void map_vectors(global element *x, global element *y, struct map map, el
 
     x += vector_index(map.x, first);
     y += vector_index(map.y, first);
-    if (map.x.stride == 1 && map.y.stride == 1 && packet_is_plain(x, 1) && packet_is_plain(y, 1))
+    if (packet_is_plain(x, map.x.stride) && packet_is_plain(y, map.y.stride))
         for (; done + step <= count; done += step)
             map_plain(map.action, factors, x + done, y + done);
     for (; done < count; done += ITEMS * WIDTH)

@@ -146,8 +146,7 @@ INLINE struct tally tally_stretch(enum measure measure, global const element *x,
 
     x += reduction.x.offset;
     y += reduction.y.offset;
-    if (reduction.x.stride == 1 && reduction.y.stride == 1 && packet_is_plain(x, 1) &&
-        packet_is_plain(y, 1)) {
+    if (packet_is_plain(x, reduction.x.stride) && packet_is_plain(y, reduction.y.stride)) {
         for (; i + (REDUCE_DEPTH - 1) * step + WIDTH <= end; i += REDUCE_DEPTH * step) {
             packet xs[REDUCE_DEPTH], ys[REDUCE_DEPTH];
 

@@ -91,12 +91,33 @@ static bool run_finish(struct sweeper sweeper, struct error *error)
     return sweeper_run(&sweeper, SWEEP_FINISH, error);
 }
 
+/* Whether dense.cl can take the window. */
+static bool is_dense(const struct sweeper *sweeper)
+{
+    const struct sweep *sweep = &sweeper->sweep;
+    struct bounds lines = sweep->is_along ? sweep->outputs : sweep->terms;
+    struct bounds positions = sweep->is_along ? sweep->terms : sweep->outputs;
+
+    return !sweeper->shape.is_cpu && sweep->a.step == 1 && sweep->a.bend == 0 &&
+           sweep->x.stride == 1 && sweep->terms.first % sweeper->shape.width == 0 &&
+           lines.end - 1 - sweep->a.before <= positions.first &&
+           lines.first + sweep->a.after >= positions.end - 1;
+}
+
+static bool run_tiles(struct sweeper sweeper, struct error *error)
+{
+    bool is_along = sweeper.sweep.is_along;
+
+    if (is_dense(&sweeper))
+        return sweeper_run(&sweeper, is_along ? SWEEP_DENSE_ALONG : SWEEP_DENSE_ACROSS, error);
+    return sweeper_run(&sweeper, is_along ? SWEEP_ALONG : SWEEP_ACROSS, error);
+}
+
 static bool run_product(struct sweeper sweeper, bool directly, struct error *error)
 {
     struct sweep *sweep = &sweeper.sweep;
 
-    if (directly ? !run_directly(sweeper, error)
-                 : !sweeper_run(&sweeper, sweep->is_along ? SWEEP_ALONG : SWEEP_ACROSS, error))
+    if (directly ? !run_directly(sweeper, error) : !run_tiles(sweeper, error))
         return false;
     if (directly)
         sweep->diagonal = DIAGONAL_NONE;
@@ -112,7 +133,7 @@ bool matvec_multiply(struct sweeper sweeper, int64_t outputs, struct error *erro
     struct sweep *sweep = &sweeper.sweep;
     struct bounds all = sweep->outputs;
     bool directly = is_direct(&sweeper, outputs);
-    int64_t batch = bounds_count(all), batches;
+    int64_t batch = all.end - all.first, batches;
 
     sweep->slots = 1;
     if (!directly)
@@ -121,7 +142,7 @@ bool matvec_multiply(struct sweeper sweeper, int64_t outputs, struct error *erro
     if (sweep->is_partial)
         batch = ROUND_DOWN(sweeper.partial_count / sweep->slots, sweeper.shape.width);
 
-    batches = CEIL_DIV(bounds_count(all), batch);
+    batches = CEIL_DIV(all.end - all.first, batch);
     for (int64_t i = 0; i < batches; i++) {
         int64_t first = all.first + (sweep->is_backward ? i : batches - 1 - i) * batch;
 

@@ -15,7 +15,7 @@
 
 #define ARGUMENT_COUNT 7
 
-extern const char lines_cl[], matvec_cl[], rank_update_cl[], substitute_cl[];
+extern const char lines_cl[], matvec_cl[], dense_cl[], rank_update_cl[], substitute_cl[];
 
 static const struct sweep_tuning cpu_tuning = {
     .lines = 8,
@@ -39,9 +39,14 @@ static const struct {
     const char *name;
     bool takes_tiles;
 } kernels[SWEEP_KERNEL_COUNT] = {
-    [SWEEP_ALONG] = {"multiply_along", true},       [SWEEP_ACROSS] = {"multiply_across", true},
-    [SWEEP_MIRRORED] = {"multiply_mirrored", true}, [SWEEP_DIRECTLY] = {"multiply_directly", false},
-    [SWEEP_FINISH] = {"multiply_finish", false},    [SWEEP_UPDATE] = {"update_lines", true},
+    [SWEEP_ALONG] = {"multiply_along", true},
+    [SWEEP_ACROSS] = {"multiply_across", true},
+    [SWEEP_DENSE_ALONG] = {"multiply_dense_along", true},
+    [SWEEP_DENSE_ACROSS] = {"multiply_dense_across", true},
+    [SWEEP_MIRRORED] = {"multiply_mirrored", true},
+    [SWEEP_DIRECTLY] = {"multiply_directly", false},
+    [SWEEP_FINISH] = {"multiply_finish", false},
+    [SWEEP_UPDATE] = {"update_lines", true},
     [SWEEP_SUBSTITUTE] = {"substitute", false},
 };
 
@@ -78,7 +83,8 @@ static int64_t sum_packets(const struct sweeper *sweeper)
 static cl_kernel get_kernel(struct device *device, const struct sweeper *sweeper,
                             enum sweep_kernel kernel, struct error *error)
 {
-    const char *const sources[] = {lines_cl, matvec_cl, rank_update_cl, substitute_cl, NULL};
+    const char *dense = sweeper->shape.is_cpu ? NULL : dense_cl;
+    const char *const sources[] = {lines_cl, matvec_cl, rank_update_cl, substitute_cl, dense, NULL};
     struct recipe recipe = packet_recipe(&sweeper->shape, sources);
     struct program *program;
 
@@ -92,6 +98,8 @@ bool sweep_prepare(struct device *device, enum dtype dtype, unsigned wanted, str
 {
     struct sweeper empty = sweeper_empty(device, dtype);
 
+    if (empty.shape.is_cpu)
+        wanted &= ~(1U << SWEEP_DENSE_ALONG | 1U << SWEEP_DENSE_ACROSS);
     for (enum sweep_kernel i = 0; i < SWEEP_KERNEL_COUNT; i++) {
         cl_kernel kernel;
 
@@ -234,8 +242,9 @@ void sweeper_cut(struct sweeper *sweeper, int64_t outputs, int64_t tiles)
     if (!sweep->is_mirrored && (reach < bounds_count(sweep->terms) || sweep->terms.first > 0))
         reach += shape->width - 1;
 
-    slots = MAX(MIN(tiles / CEIL_DIV(outputs, sweep->block), reach / least), 1);
-    sweep->stretch = ROUND_UP(CEIL_DIV(reach, MIN(slots, MAX_SLOTS)), step);
+    slots = MIN(tiles / CEIL_DIV(outputs, sweep->block), reach / least);
+    slots = MIN(slots, MAX_SLOTS);
+    sweep->stretch = ROUND_UP(slots > 1 ? CEIL_DIV(reach, slots) : reach, step);
     sweep->slots = CEIL_DIV(reach, sweep->stretch);
 }
 

@@ -6,6 +6,8 @@
 enum sweep_kernel {
     SWEEP_ALONG,
     SWEEP_ACROSS,
+    SWEEP_DENSE_ALONG, /* these two are not for CPUs */
+    SWEEP_DENSE_ACROSS,
     SWEEP_MIRRORED,
     SWEEP_DIRECTLY,
     SWEEP_FINISH,

@@ -5,10 +5,13 @@ import sys
 import time
 
 import numpy as np
+from numpy.typing import NDArray
 
 n, *descriptors = map(int, sys.argv[1:])
-a, b, result = (np.ndarray((n, n), np.float32, mmap.mmap(fd, 4 * n * n)) for fd in descriptors)
-a, b, c = a.copy(), b.copy(), result
+shared: list[NDArray[np.float32]] = [
+    np.ndarray((n, n), np.float32, mmap.mmap(fd, 4 * n * n)) for fd in descriptors
+]
+a, b, c = shared[0].copy(), shared[1].copy(), shared[2]
 
 print(f"NumPy {np.__version__}", flush=True)
 for count in map(int, sys.stdin):
@@ -16,4 +19,4 @@ for count in map(int, sys.stdin):
     for _ in range(count):
         c = a @ b
     print((time.perf_counter() - start) / count, flush=True)
-result[...] = c
+shared[2][...] = c

@@ -1,30 +1,71 @@
-/* OpenBLAS's GEMM at its best: on private copies of the operands, in huge pages where allowed. */
-#include "tests/bench/programs/contender.h"
+/* OpenBLAS at its best: on private copies of the operands, in huge pages where allowed. */
+#include "tests/bench/programs/routine.h"
 
 #include <cblas.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/mman.h>
 
-struct product {
+struct work {
+    enum routine routine;
     bool is_double;
     int n;
     void *a, *b, *c;
 };
 
-static void multiply(void *context, size_t count)
-{
-    const struct product *product = context;
-    int n = product->n;
+#define BLAS(work, name, ...) \
+    ((work)->is_double ? cblas_d##name(__VA_ARGS__) : cblas_s##name(__VA_ARGS__))
 
-    while (count--) {
-        if (product->is_double)
-            cblas_dgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, n, n, n, 1, product->a, n,
-                        product->b, n, 0, product->c, n);
-        else
-            cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, n, n, n, 1, product->a, n,
-                        product->b, n, 0, product->c, n);
+static void put_scalar(const struct work *work, double value)
+{
+    if (work->is_double)
+        *(double *)work->c = value;
+    else
+        *(float *)work->c = (float)value;
+}
+
+static void call(const struct work *work)
+{
+    const CBLAS_ORDER rows = CblasRowMajor;
+    const CBLAS_TRANSPOSE plain = CblasNoTrans;
+    void *a = work->a, *b = work->b, *c = work->c;
+    int n = work->n;
+
+    switch (work->routine) {
+    case AXPY:
+        BLAS(work, axpy, n * n, AXPY_ALPHA, a, 1, c, 1);
+        break;
+    case DOT:
+        put_scalar(work, BLAS(work, dot, n * n, a, 1, b, 1));
+        break;
+    case NRM2:
+        put_scalar(work, BLAS(work, nrm2, n * n, a, 1));
+        break;
+    case GEMV_N:
+    case GEMV_T:
+        BLAS(work, gemv, rows, work->routine == GEMV_T ? CblasTrans : plain, n, n, 1, a, n, b, 1, 0,
+             c, 1);
+        break;
+    case SYRK:
+        BLAS(work, syrk, rows, CblasLower, plain, n, n, 1, a, n, 0, c, n);
+        break;
+    case SYMM:
+        BLAS(work, symm, rows, CblasLeft, CblasLower, n, n, 1, a, n, b, n, 0, c, n);
+        break;
+    case TRMM:
+        BLAS(work, trmm, rows, CblasLeft, CblasLower, plain, CblasNonUnit, n, n, 1, a, n, c, n);
+        break;
+    case TRSM:
+        BLAS(work, trsm, rows, CblasLeft, CblasLower, plain, CblasNonUnit, n, n, 1, a, n, c, n);
+        break;
+    default:
+        BLAS(work, gemm, rows, plain, plain, n, n, n, 1, a, n, b, n, 0, c, n);
     }
+}
+
+static void repeat(void *context, size_t count)
+{
+    while (count--)
+        call(context);
 }
 
 static void *private_copy(const void *values, size_t bytes)
@@ -38,25 +79,30 @@ static void *private_copy(const void *values, size_t bytes)
 
 int main(int argc, char **argv)
 {
-    require(argc == 6, "takes ELEMENT_BYTES N A_FD B_FD C_FD");
-    size_t element_bytes = parse_count(argv[1]);
-    size_t n = parse_count(argv[2]);
+    require(argc == 7, "takes ROUTINE ELEMENT_BYTES N A_FD B_FD C_FD");
+    size_t element_bytes = parse_count(argv[2]);
+    size_t n = parse_count(argv[3]);
     size_t bytes = n * n * element_bytes;
-    void *c = contender_map(argv[5], bytes);
-    struct product product = {
+    const void *b = contender_map(argv[5], bytes);
+    struct work work = {
+        .routine = parse_routine(argv[1]),
         .is_double = element_bytes == sizeof(double),
         .n = (int)n,
-        .a = private_copy(contender_map(argv[3], bytes), bytes),
-        .b = private_copy(contender_map(argv[4], bytes), bytes),
-        .c = private_copy(c, bytes),
+        .a = private_copy(contender_map(argv[4], bytes), bytes),
+        .b = private_copy(b, bytes),
+        .c = private_copy(b, bytes),
     };
+    size_t result_bytes = routine_outputs(work.routine, n) * element_bytes;
     char version[32] = "";
     char description[128];
 
     sscanf(openblas_get_config(), "OpenBLAS %31s", version);
     snprintf(description, sizeof description, "OpenBLAS %s (%s, %d threads)", version,
              openblas_get_corename(), openblas_get_num_threads());
-    contender_serve(description, multiply, &product);
-    memcpy(c, product.c, bytes);
+    contender_serve(description, repeat, &work);
+
+    memcpy(work.c, work.b, result_bytes);
+    call(&work);
+    memcpy(contender_map(argv[6], result_bytes), work.c, result_bytes);
     return 0;
 }
