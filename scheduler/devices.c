@@ -52,13 +52,13 @@ void device_free(struct sched_device *device)
     free(device);
 }
 
-bool device_can_run(const struct sched_device *device, const struct job_spec *spec,
+bool device_can_run(const struct sched_device *device, const struct sched_job *job,
                     struct error *error)
 {
-    const struct call *call = spec->call;
+    const struct call *call = job_call(job);
 
-    if (spec->procedure)
-        return grant_size(spec->procedure, device, &(struct grant){0}, error);
+    if (job->procedure)
+        return grant_size(job, device, &(struct grant){0}, error);
     if (call_needs_doubles(call) && !device->info.has_doubles)
         return error_set(error, ERROR_NO_DEVICE, "%s has no double precision, which %s in %s needs",
                          device->info.id, op_get(call->op)->name, dtype_name(call->dtype));

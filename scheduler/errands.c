@@ -5,11 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const struct director *director_of(const struct sched_job *job)
-{
-    return director_get(job->procedure->id);
-}
-
 static void drop_late_arrays(struct scheduler *scheduler, struct sched_job *job)
 {
     for (size_t i = 0; i < job->claim_count; i++) {
@@ -30,11 +25,11 @@ bool errands_start(struct scheduler *scheduler, struct sched_job *job, const dou
         const struct sched_device *device = job->seats[i].flow->device;
         struct grant *grant = &job->seats[i].stay.grant;
 
-        if (!grant_size(job->procedure, device, grant, error))
+        if (!grant_size(job, device, grant, error))
             return false;
         job->posts[i] = (struct post){&device->info, shares[i], grant->bytes};
     }
-    job->run = director_of(job)->start(job->procedure, job->posts, job->seat_count, error);
+    job->run = job->director->start(job->procedure, job->posts, job->seat_count, error);
     if (!job->run)
         return false;
 
@@ -52,7 +47,7 @@ bool errands_start(struct scheduler *scheduler, struct sched_job *job, const dou
 void errands_end(struct sched_job *job)
 {
     if (job->run)
-        director_of(job)->end(job->run);
+        job->director->end(job->run);
     free(job->posts);
     job->run = NULL;
     job->posts = NULL;
@@ -142,7 +137,7 @@ static bool cue_post(struct scheduler *scheduler, struct sched_job *job, size_t 
 {
     struct seat *seat = &job->seats[post];
     struct assignment assignment = {0};
-    enum cue cue = director_of(job)->next(job->run, post, &assignment);
+    enum cue cue = job->director->next(job->run, post, &assignment);
 
     if (cue == CUE_DONE) {
         note_shelved(seat);
@@ -234,7 +229,7 @@ void errands_take_answer(struct scheduler *scheduler, struct seat *seat,
                          const struct error *failure, const void *answer, size_t size)
 {
     struct sched_job *job = seat->job;
-    const struct director *director = director_of(job);
+    const struct director *director = job->director;
     struct error error;
 
     if (job->is_cut_off)

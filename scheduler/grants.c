@@ -25,12 +25,12 @@ static uint64_t capacity(const struct sched_device *device)
     return device->info.memory_bytes - device->info.memory_bytes / UNGRANTED_FRACTION;
 }
 
-bool grant_size(const struct procedure *procedure, const struct sched_device *device,
-                struct grant *grant, struct error *error)
+bool grant_size(const struct sched_job *job, const struct sched_device *device, struct grant *grant,
+                struct error *error)
 {
     struct demand demand = {0};
 
-    if (!director_get(procedure->id)->demand(procedure, &device->info, &demand, error))
+    if (!job->director->demand(job->procedure, &device->info, &demand, error))
         return false;
 
     uint64_t placed = device->info.memory_mode == MEMORY_ZERO_COPY ? 0 : demand.placed_bytes;
@@ -40,7 +40,7 @@ bool grant_size(const struct procedure *procedure, const struct sched_device *de
                          demand.least_bytes + placed, device->info.id, capacity(device));
 
     uint64_t room = capacity(device) - placed;
-    if (procedure->is_sandboxed || demand.wanted_bytes > room)
+    if (job->procedure->is_sandboxed || demand.wanted_bytes > room)
         room /= MODEST_FRACTION;
     grant->bytes = MAX(demand.least_bytes, MIN(demand.wanted_bytes, room));
     grant->reserved_bytes = grant->bytes + placed;
@@ -106,7 +106,7 @@ bool grants_are_free(struct scheduler *scheduler, struct sched_job *job,
 
         if (!has_place(job, device) || must_give_way(scheduler, job, device))
             are_free = false;
-        else if (grant_size(job->procedure, device, &grant, &ignored) &&
+        else if (grant_size(job, device, &grant, &ignored) &&
                  device->reserved_bytes + grant.reserved_bytes > capacity(device))
             starved_on |= device_bit(device);
     }

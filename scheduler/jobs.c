@@ -159,7 +159,7 @@ static bool find_devices(const struct scheduler *scheduler, struct sched_job *jo
     for (int i = 0; i < scheduler->device_count; i++) {
         const struct sched_device *device = scheduler->devices[i];
 
-        if ((spec->devices & device_bit(device)) && device_can_run(device, spec, &reason))
+        if ((spec->devices & device_bit(device)) && device_can_run(device, job, &reason))
             job->devices |= device_bit(device);
     }
     return job->devices ||
@@ -215,8 +215,7 @@ static bool follow_named(struct scheduler *scheduler, struct sched_job *job,
     return true;
 }
 
-static bool take_call(struct scheduler *scheduler, struct sched_job *job,
-                      const struct job_spec *spec, struct error *error)
+static bool take_call(struct sched_job *job, const struct job_spec *spec, struct error *error)
 {
     struct call call = *spec->call;
 
@@ -224,12 +223,13 @@ static bool take_call(struct scheduler *scheduler, struct sched_job *job,
         call.operands[i].array = (uintptr_t)spec->arrays[i];
         add_claim(job, i, spec->arrays[i], &call.operands[i].view, call.operands[i].access);
     }
-    return plan_open(&job->plan, &call, error) && make_temporaries(scheduler, job, error);
+    return plan_open(&job->plan, &call, error);
 }
 
 static bool take_procedure(struct sched_job *job, const struct job_spec *spec)
 {
     job->procedure = spec->procedure;
+    job->director = spec->director ? spec->director : director_get(spec->procedure->id);
     for (size_t i = 0; i < job->claim_count; i++) {
         const struct procedure_operand *operand = &spec->procedure->operands[i];
 
@@ -259,8 +259,8 @@ struct sched_job *scheduler_submit(struct scheduler *scheduler, const struct job
     job->is_durable = spec->is_durable;
     job->wants_trace = spec->wants_trace;
 
-    if (find_devices(scheduler, job, spec, error) &&
-        (procedure ? take_procedure(job, spec) : take_call(scheduler, job, spec, error)) &&
+    if ((procedure ? take_procedure(job, spec) : take_call(job, spec, error)) &&
+        find_devices(scheduler, job, spec, error) && make_temporaries(scheduler, job, error) &&
         follow_named(scheduler, job, spec, error) && enter(scheduler, job, error))
         return job;
     release(scheduler, job);

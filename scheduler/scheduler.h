@@ -9,6 +9,7 @@
 
 #include "proto/order.h"
 
+struct director;
 struct scheduler;
 struct sched_array;
 struct sched_client;
@@ -177,6 +178,7 @@ struct job_spec {
     /* In place of those two. It is checked, and must outlast the job. Late operands have NULL. */
     const struct procedure *procedure;
     struct sched_array *const *procedure_arrays;
+    const struct director *director; /* NULL for the procedure's own */
 
     uint64_t devices; /* that may run it, as a bit for each */
     bool force_split; /* use all of them that can run it */

@@ -238,7 +238,8 @@ struct sched_job {
 
     struct plan plan;
     const struct procedure *procedure; /* in place of the plan */
-    void *run;                         /* its director's, while the job has seats */
+    const struct director *director;
+    void *run; /* the director's, while the job has seats */
     struct post *posts;
 
     struct seat *seats;
@@ -429,8 +430,8 @@ static inline bool seat_is_open(const struct seat *seat)
 }
 
 /* grants.c */
-bool grant_size(const struct procedure *procedure, const struct sched_device *device,
-                struct grant *grant, struct error *error);
+bool grant_size(const struct sched_job *job, const struct sched_device *device, struct grant *grant,
+                struct error *error);
 void grant_take(const struct sched_job *job, struct sched_device *device, struct grant grant);
 void grant_give_back(struct scheduler *scheduler, const struct sched_job *job,
                      struct sched_device *device, struct grant grant);
@@ -507,7 +508,7 @@ void dispatch(struct scheduler *scheduler, struct sched_device *device);
 /* devices.c */
 struct kind *device_kind(struct sched_device *device, int index);
 void device_build(struct scheduler *scheduler, struct kind *kind, const struct call *call);
-bool device_can_run(const struct sched_device *device, const struct job_spec *spec,
+bool device_can_run(const struct sched_device *device, const struct sched_job *job,
                     struct error *error);
 uint64_t device_used_bytes(const struct sched_device *device);
 void device_clear_shelf(struct scheduler *scheduler, struct sched_device *device);

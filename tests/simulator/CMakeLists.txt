@@ -1,4 +1,4 @@
-add_library(hcd_simulator STATIC world.c worker.c campaign.c)
+add_library(hcd_simulator STATIC world.c worker.c stays.c procedure.c campaign.c)
 target_link_libraries(hcd_simulator PUBLIC hcd_scheduler)
 
 add_executable(simulate simulate.c)

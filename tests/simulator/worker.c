@@ -24,6 +24,7 @@ struct sim_order {
     enum stage stage;
     double ends[STAGE_REPORT + 1];
     struct order order;
+    uint32_t *visited[LIMIT_OPERANDS];
     struct report report;
     struct transfer transfers[];
 };
@@ -83,6 +84,27 @@ static void free_block(struct sim_worker *worker, size_t id)
     worker->blocks[id] = (struct sim_block){0};
 }
 
+static void check_memory(const struct world *world, struct sim_worker *worker)
+{
+    world_require(world,
+                  worker->block_bytes + worker->scratch_bytes + worker->unheld_bytes +
+                          stays_bytes(worker, true) <=
+                      worker->info.memory_bytes,
+                  "the memory of %s is overdrawn", worker->info.id);
+}
+
+void visit_homes(const struct world *world, const struct decision *decision, uint32_t **memory)
+{
+    for (size_t i = 0; i < decision->order->errand.visit_count; i++) {
+        const struct visit *visit = &decision->baggage.visits[i];
+        struct region region = region_of_view(&visit->view);
+
+        if (view_count(&visit->view) > 0)
+            memory[visit->operand] =
+                home_elements(world, visit->home, region.offset + region_span(region));
+    }
+}
+
 static void allocate(struct world *world, struct sim_worker *worker, const struct sim_order *sim)
 {
     for (int i = 0; i < LIMIT_OPERANDS; i++)
@@ -90,8 +112,7 @@ static void allocate(struct world *world, struct sim_worker *worker, const struc
     for (size_t i = 0; i < sim->order.transfer_count; i++)
         make_block(world, worker, sim->transfers[i].block);
     worker->scratch_bytes = MAX(worker->scratch_bytes, sim->order.scratch_bytes);
-    world_require(world, worker->block_bytes + worker->scratch_bytes <= worker->info.memory_bytes,
-                  "the memory of %s is overdrawn", worker->info.id);
+    check_memory(world, worker);
 }
 
 /* Stages */
@@ -160,7 +181,9 @@ static void compute(const struct world *world, const struct sim_order *sim)
         struct region region = region_of_view(&sim->order.call.operands[i].view);
         uint64_t end = region.offset + region_span(region);
 
-        if (end > 0)
+        if (end > 0 && sim->order.errand.visit_count > 0)
+            memory[i] = sim->visited[i];
+        else if (end > 0)
             memory[i] = binding->block.id ? block_elements(world, sim->worker, binding->block, end)
                                           : home_elements(world, binding->home, end);
     }
@@ -187,6 +210,8 @@ static void advance(struct world *world, void *subject)
         scheduler_device_prepared(world->scheduler, device, call_kind(&sim->order.call), NULL);
     } else if (!sim->is_void) {
         sim->worker->deaths_in_a_row = 0;
+        if (sim->order.errand.stay)
+            stay_return(sim->worker, sim->order.errand.stay, &sim->report);
         scheduler_device_report(world->scheduler, device, &sim->report);
     }
     list_remove(&sim->link);
@@ -257,6 +282,17 @@ static void die(struct world *world, void *worker)
     world_kill_worker(world, index_of(world, worker));
 }
 
+/* The call is in the brief, but the views of placed operands are in the order. */
+static void read_brief(const struct world *world, struct sim_order *sim,
+                       const struct decision *decision)
+{
+    sim->order.call = *(const struct call *)decision->baggage.brief;
+    visit_homes(world, decision, sim->visited);
+    if (sim->order.errand.visit_count == 0)
+        memcpy(sim->order.call.operands, decision->order->call.operands,
+               sizeof sim->order.call.operands);
+}
+
 static void take_order(struct world *world, struct sim_worker *worker,
                        const struct decision *decision)
 {
@@ -265,6 +301,8 @@ static void take_order(struct world *world, struct sim_worker *worker,
 
     sim->order = *order;
     sim->report.id = order->id;
+    if (order->errand.stay)
+        read_brief(world, sim, decision);
     for (size_t i = 0; i < order->transfer_count; i++)
         sim->transfers[i] = decision->transfers[i];
     if (worker->dies_on_every_order)
@@ -294,6 +332,7 @@ static void end_process(struct sim_worker *worker)
         sim->is_void = true;
     for (size_t id = 0; id < worker->block_capacity; id++)
         free_block(worker, id);
+    stays_perish(worker);
     worker->scratch_bytes = 0;
     worker->upload_free = worker->compute_free = worker->download_free = 0;
     worker->is_up = worker->is_skipping = false;
@@ -330,8 +369,16 @@ void worker_obey(struct world *world, const struct decision *decision)
 {
     struct sim_worker *worker = &world->workers[decision->device];
 
-    if (decision->kind == DECIDE_ORDER) {
+    if (decision->kind == DECIDE_ORDER && decision->order->errand.stay)
+        stay_depart(world, worker, &decision->order->errand);
+
+    if (decision->kind == DECIDE_ORDER && errand_is_in_line(&decision->order->errand)) {
         take_order(world, worker, decision);
+    } else if (decision->kind == DECIDE_ORDER) {
+        check_memory(world, worker);
+        stay_run_outside(world, worker, decision);
+    } else if (decision->kind == DECIDE_END_STAY) {
+        stay_finish(world, worker, decision->stay);
     } else if (decision->kind == DECIDE_PREPARE) {
         struct sim_order *sim = add_order(world, worker, 0);
 
@@ -341,8 +388,9 @@ void worker_obey(struct world *world, const struct decision *decision)
     } else if (decision->kind == DECIDE_FREE_BLOCK) {
         free_block(worker, decision->block);
     } else if (decision->kind == DECIDE_TRIM) {
-        worker->scratch_bytes = 0;
+        worker->scratch_bytes = worker->unheld_bytes = 0;
     } else {
+        world_require(world, stays_are_ended(worker), "a drained device has stays");
         world_require(world, worker->block_bytes == 0, "a drained device holds blocks");
         end_process(worker);
         scheduler_device_down(world->scheduler, decision->device, NULL, false);
@@ -356,5 +404,6 @@ void worker_close(struct world *world, int device)
     end_process(worker);
     list_for_each (sim, &worker->orders, struct sim_order, link)
         free(sim);
+    stays_close(worker);
     free(worker->blocks);
 }

@@ -1,5 +1,7 @@
 #include "tests/simulator/world.h"
 
+#include "tests/simulator/procedure.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <stdarg.h>
@@ -129,6 +131,7 @@ struct sim_worker *world_add_worker(struct world *world, enum device_class class
     snprintf(worker->info.id, sizeof worker->info.id, "%s%d", device_class_name(class),
              world->worker_count++);
     list_init(&worker->orders);
+    list_init(&worker->stays);
     world_require(world, scheduler_device_add(world->scheduler, &worker->info, &error), "%s",
                   error.message);
     world_at(world, world->now, worker_start, worker);
@@ -194,6 +197,8 @@ void world_submit_gemm(struct world *world, struct sim_job *job, struct job_spec
     }
     world_require(world, call_check(&call, &error), "%s", error.message);
     spec.call = &call;
+    if (job->procedure)
+        sim_procedure_fill(job->procedure, &spec);
     spec.devices = spec.devices ? spec.devices : UINT64_MAX;
     world_submit(world, job, spec);
 }

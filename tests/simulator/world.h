@@ -31,6 +31,7 @@ struct sim_job {
     void (*on_granted)(struct world *world, struct sim_job *job);
     void (*on_finished)(struct world *world, struct sim_job *job);
     void *context;
+    struct sim_procedure *procedure; /* for world_submit_gemm to run the product as; or NULL */
 };
 
 struct sim_block {
@@ -56,6 +57,8 @@ struct sim_worker {
     struct sim_block *blocks;
     size_t block_capacity;
     uint64_t block_bytes, scratch_bytes;
+    struct list stays;
+    uint64_t unheld_bytes; /* on its shelf */
     double busy_seconds, longest_task;
 };
 
@@ -111,6 +114,20 @@ void world_submit_gemm(struct world *world, struct sim_job *job, struct job_spec
 void worker_obey(struct world *world, const struct decision *decision);
 void worker_close(struct world *world, int device);
 void worker_start(struct world *world, void *subject);
+
+/* The memory of each operand that an errand visits. */
+void visit_homes(const struct world *world, const struct decision *decision, uint32_t **memory);
+
+/* stays.c */
+void stay_depart(struct world *world, struct sim_worker *worker, const struct errand *errand);
+void stay_run_outside(struct world *world, struct sim_worker *worker,
+                      const struct decision *decision);
+void stay_return(struct sim_worker *worker, uint64_t id, struct report *report);
+void stay_finish(struct world *world, struct sim_worker *worker, uint64_t id);
+uint64_t stays_bytes(struct sim_worker *worker, bool with_sandboxes);
+bool stays_are_ended(struct sim_worker *worker);
+void stays_perish(struct sim_worker *worker);
+void stays_close(struct sim_worker *worker);
 
 /* Does a call in integers that wrap, so that the result does not depend on how it was cut. */
 void compute_call(const struct world *world, const struct call *call, uint32_t *const *memory);

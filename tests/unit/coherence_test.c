@@ -6,6 +6,7 @@
  * read must match. The world itself checks memory limits and the lifetimes of blocks and homes.
  * HCD_SEEDS sets how many workloads run.
  */
+#include "tests/simulator/procedure.h"
 #include "tests/simulator/world.h"
 
 #include <math.h>
@@ -27,6 +28,7 @@ struct step {
     bool is_access;
     struct call call;
     int arrays[LIMIT_OPERANDS];
+    struct sim_procedure procedure;
     struct step *after;
     uint32_t values[ELEMENTS]; /* that an access read or wrote */
 };
@@ -114,6 +116,24 @@ static void random_call(struct world *world, struct step *step)
     world_require(world, call_check(&step->call, &error), "%s", error.message);
 }
 
+static void make_procedure(struct world *world, struct step *step, struct job_spec *spec)
+{
+    struct sim_procedure *procedure = &step->procedure;
+    bool has_room = true;
+
+    if (step->call.op != OP_GEMM || step->call.is_idle ||
+        step->arrays[GEMM_C] == step->arrays[GEMM_A] ||
+        step->arrays[GEMM_C] == step->arrays[GEMM_B])
+        return;
+    for (int i = 0; i < world->worker_count; i++)
+        has_room &= world->workers[i].info.memory_bytes >= 16 * KIB || !(spec->devices >> i & 1);
+    procedure->is_sandboxed = chance(world, 0.4);
+    procedure->is_placed = has_room && !procedure->is_sandboxed && chance(world, 0.8);
+    procedure->least_share = world_random(world) * (procedure->is_placed ? 0.5 : 0.9);
+    procedure->band_rows = 1 + world_below(world, SIDE);
+    sim_procedure_fill(procedure, spec);
+}
+
 static void submit_job(struct trial *trial, struct step *step)
 {
     struct world *world = &trial->world;
@@ -134,6 +154,8 @@ static void submit_job(struct trial *trial, struct step *step)
         spec.after = &earlier->job.handle;
         spec.after_count = 1;
     }
+    if (chance(world, 0.5))
+        make_procedure(world, step, &spec);
     world_submit(world, &step->job, spec);
 }
 
@@ -301,9 +323,14 @@ static int run_trial(struct trial *trial)
     world_run(world, INFINITY);
     world_require(world, world->open_jobs == 0, "deadlock: %zu jobs never finished",
                   world->open_jobs);
-    for (int i = 0; i < world->worker_count; i++)
-        world_require(world, world->workers[i].block_bytes + world->workers[i].scratch_bytes == 0,
+    for (int i = 0; i < world->worker_count; i++) {
+        const struct sim_worker *worker = &world->workers[i];
+
+        world_require(world, list_empty(&worker->stays), "a stay was never ended");
+        world_require(world,
+                      worker->block_bytes + worker->scratch_bytes + worker->unheld_bytes == 0,
                       "an idle device kept its memory");
+    }
 
     for (int i = 0; i < ARRAYS; i++) {
         struct step *step = &trial->steps[trial->step_count++];

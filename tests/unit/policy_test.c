@@ -1,6 +1,7 @@
 /* The scheduler's policies, in simulated time: shares, latency, placement and recovery. */
 #include "scheduler/state.h"
 #include "tests/simulator/campaign.h"
+#include "tests/simulator/procedure.h"
 #include "tests/simulator/world.h"
 
 #include <math.h>
@@ -27,6 +28,7 @@ struct stream {
     struct sim_array *a;
     struct sim_array *c; /* the output of all its jobs, or NULL for a new one each time */
     struct sim_job jobs[MOST_DEPTH];
+    struct sim_procedure procedures[MOST_DEPTH];
     struct {
         int done, failed, late; /* late is past 50 ms */
         int on_device[2];
@@ -437,6 +439,58 @@ static void many_clients_finish_near_the_lower_bound(void **state)
     assert_true(campaign_run(campaign).makespan > 1.15 * outcome.lower_bound);
 }
 
+static struct stream *add_procedures(struct scene *scene, int64_t n, int depth, uint32_t user,
+                                     struct sim_procedure procedure)
+{
+    struct stream *stream = add_stream(scene, n, depth, user, 1);
+
+    for (int i = 0; i < MOST_DEPTH; i++) {
+        stream->procedures[i] = procedure;
+        stream->jobs[i].procedure = &stream->procedures[i];
+    }
+    return stream;
+}
+
+static void procedures_share_equally_with_calls(void **state)
+{
+    add_cpu(*state);
+    struct stream *calls = add_stream(*state, 2048, 2, 0, 1);
+    struct stream *built_in =
+        add_procedures(*state, 4096, 1, 1, (struct sim_procedure){.band_rows = 32});
+    struct stream *sandboxed = add_procedures(
+        *state, 4096, 3, 2, (struct sim_procedure){.is_sandboxed = true, .band_rows = 64});
+
+    measure(*state, 100);
+    assert_between(share_ratio(built_in, calls), 0.85, 1.15);
+    assert_between(share_ratio(sandboxed, calls), 0.85, 1.15);
+}
+
+static void a_sandbox_that_never_answers_holds_up_nobody(void **state)
+{
+    add_cpu(*state);
+    struct stream *endless = add_procedures(
+        *state, 32768, 1, 0, (struct sim_procedure){.is_sandboxed = true, .band_rows = 32768});
+    struct stream *calls = add_stream(*state, 512, 1, 0, 1);
+    struct stream *sandboxed = add_procedures(
+        *state, 512, 1, 0, (struct sim_procedure){.is_sandboxed = true, .band_rows = 512});
+
+    measure(*state, 1);
+    assert_int_equal(endless->tally.done, 0);
+    assert_true(calls->tally.done > 100 && sandboxed->tally.done > 100);
+}
+
+static void small_grants_do_not_starve_a_large_one(void **state)
+{
+    add_cpu(*state);
+    struct stream *small = add_procedures(
+        *state, 1024, 8, 0, (struct sim_procedure){.least_share = 0.05, .band_rows = 256});
+    struct stream *large = add_procedures(
+        *state, 1024, 1, 1, (struct sim_procedure){.least_share = 0.9, .band_rows = 256});
+
+    measure(*state, 5);
+    assert_true(small->tally.done > 30 && large->tally.done > 30);
+}
+
 #define scene_test(test) cmocka_unit_test_setup_teardown(test, open_scene, close_scene)
 
 int main(void)
@@ -460,6 +514,9 @@ int main(void)
         scene_test(jobs_fail_when_their_only_device_does),
         scene_test(a_chain_stays_with_its_data_and_leaves_no_gaps),
         scene_test(a_job_waits_only_for_the_last_writer_of_each_block),
+        scene_test(procedures_share_equally_with_calls),
+        scene_test(a_sandbox_that_never_answers_holds_up_nobody),
+        scene_test(small_grants_do_not_starve_a_large_one),
         cmocka_unit_test(many_clients_finish_near_the_lower_bound),
     };
 
