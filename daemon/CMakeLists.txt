@@ -1,7 +1,14 @@
-file(GLOB sources CONFIGURE_DEPENDS *.c durable/*.c methods/*.c)
-list(FILTER sources EXCLUDE REGEX "/config\\.c$") # in hcd_settings
-add_executable(hcd ${sources})
-target_compile_definitions(hcd PRIVATE HASH_NONFATAL_OOM=1)
-target_link_libraries(hcd PRIVATE hcd_cli hcd_fleet hcd_scheduler hcd_settings hcd_store hcd_proto
-                                  PkgConfig::uv PkgConfig::xxhash)
+file(GLOB sources CONFIGURE_DEPENDS *.c durable/*.c methods/*.c network/*.c)
+list(FILTER sources EXCLUDE REGEX "/(config|main)\\.c$") # config.c is in hcd_settings
+add_library(hcd_daemon STATIC ${sources})
+target_compile_definitions(hcd_daemon PUBLIC HASH_NONFATAL_OOM=1)
+target_link_libraries(hcd_daemon PUBLIC hcd_fleet hcd_scheduler hcd_settings hcd_store hcd_proto
+                                        PkgConfig::uv PkgConfig::xxhash)
+
+add_executable(hcd main.c)
+target_link_libraries(hcd PRIVATE hcd_daemon hcd_cli)
 add_dependencies(hcd hcd-worker)
+
+if(HCD_TESTS)
+  add_subdirectory(${PROJECT_SOURCE_DIR}/tests/fuzz fuzz)
+endif()

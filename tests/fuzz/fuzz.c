@@ -1,0 +1,80 @@
+#include "tests/fuzz/fuzz.h"
+
+#include "client/formats/array_file.h"
+
+#include <assert.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define MOST_ARRAY_BYTES MIB
+
+static char path[64];
+
+void fuzz_expect(bool succeeded, const struct error *error)
+{
+    if (succeeded)
+        return;
+    assert(error->code > ERROR_NONE && error->code < ERROR_CODE_COUNT);
+    assert(error->message[0] && text_is_printable(error->message, strlen(error->message)));
+}
+
+static void remove_file(void)
+{
+    unlink(path);
+}
+
+const char *fuzz_file(const uint8_t *data, size_t size, const char *extension)
+{
+    static int fd = -1;
+
+    if (fd < 0) {
+        snprintf(path, sizeof path, "/tmp/hcd-fuzz-XXXXXX%s", extension);
+        fd = mkstemps(path, (int)strlen(extension));
+        atexit(remove_file);
+    }
+    if (pwrite(fd, data, size, 0) != (ssize_t)size || ftruncate(fd, (off_t)size) < 0) {
+        perror(path);
+        abort();
+    }
+    return path;
+}
+
+struct allocation {
+    void *memory;
+    uint64_t size;
+};
+
+static bool allocate(void *context, const struct view *view, void **memory, struct error *error)
+{
+    struct allocation *allocation = context;
+
+    assert(!allocation->memory);
+    allocation->size = view_bytes(view);
+    if (allocation->size > MOST_ARRAY_BYTES)
+        return error_no_memory(error);
+    *memory = allocation->memory = calloc(MAX(allocation->size, 1), 1);
+    return *memory || error_no_memory(error);
+}
+
+static void read_array(const char *file, const enum dtype *dtype)
+{
+    struct allocation allocation = {0};
+    struct array_request request = {.allocate = allocate, .context = &allocation, .dtype = dtype};
+    struct error error = {0};
+    struct view view;
+    bool was_read = array_file_read(file, &request, &view, &error);
+
+    fuzz_expect(was_read, &error);
+    assert(!was_read || view_check(&view, allocation.size, &error));
+    free(allocation.memory);
+}
+
+void fuzz_array_file(const uint8_t *data, size_t size, const char *extension)
+{
+    const char *file = fuzz_file(data, size, extension);
+    enum dtype dtype = size % DTYPE_COUNT;
+
+    read_array(file, NULL);
+    read_array(file, &dtype);
+}
