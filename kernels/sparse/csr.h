@@ -8,6 +8,8 @@
 
 #include "kernels/engine.h"
 
+#include <string.h>
+
 struct csr {
     int64_t rows, columns;
     enum dtype dtype;
@@ -23,6 +25,17 @@ struct csr_source {
     const char *name; /* for messages */
 };
 
+/* Tells sources and their versions apart, as part of a key on the shelf. It has no padding. */
+struct csr_key {
+    int64_t rows, columns;
+    struct {
+        struct stamp stamp;
+        int64_t dtype, offset, count, stride;
+    } parts[3];
+};
+
+struct csr_key csr_key(const struct csr_source *source);
+
 static inline uint64_t csr_entries(const struct csr *csr)
 {
     return csr->starts[csr->rows];
@@ -31,6 +44,18 @@ static inline uint64_t csr_entries(const struct csr *csr)
 static inline uint64_t csr_length(const struct csr *csr, int64_t row)
 {
     return csr->starts[row + 1] - csr->starts[row];
+}
+
+/* Copies an element between arrays of values, without a call for each. */
+static inline void copy_value(void *to, uint64_t place, const void *from, uint64_t entry,
+                              size_t size)
+{
+    if (size == 4)
+        memcpy((char *)to + 4 * place, (const char *)from + 4 * entry, 4);
+    else if (size == 8)
+        memcpy((char *)to + 8 * place, (const char *)from + 8 * entry, 8);
+    else
+        memcpy((char *)to + 16 * place, (const char *)from + 16 * entry, 16);
 }
 
 /*
@@ -45,6 +70,12 @@ bool csr_check(const struct csr_source *source, struct error *error);
 
 /* An element of the source's indptr as it is just now, which may be anything. */
 int64_t csr_peek_start(const struct csr_source *source, int64_t row);
+
+/* Sorts the rows of a valid matrix, and sums duplicates. */
+bool csr_make_canonical(struct csr *csr, struct error *error);
+
+/* The first of `count` rising starts that is not below `entry`, or `count`. */
+int64_t starts_search(const uint64_t *starts, int64_t count, uint64_t entry);
 
 bool csr_transpose(struct csr *transposed, const struct csr *csr, struct error *error);
 

@@ -21,11 +21,9 @@ enum matrix_buffer {
 /* As in sparse.cl. */
 struct walk_header {
     cl_uint format;
-    cl_uint height;                 /* the rows of a slice */
-    cl_uint units, shares, totals;  /* where these tables begin in the plan, in words */
-    cl_uint piece_shares;           /* likewise */
-    cl_uint groups;                 /* of this launch; any others do nothing */
-    cl_uint is_first_of_two_passes; /* so it only sums the pieces of long rows */
+    cl_uint tables;               /* where they begin in the plan, in units */
+    cl_uint shares, piece_shares; /* where these begin in the tables */
+    cl_uint pass;
 };
 
 struct sparse_matrix {
@@ -67,6 +65,9 @@ void sparse_matrix_free(struct stay *stay, struct sparse_matrix *matrix);
 
 /* Programs */
 
+/* Whether each work-item walks alone, as suits a CPU, rather than in a team. */
+bool walk_is_solo(const struct device *device);
+
 /* The work-group size that a wish, or 0, comes to on the device: a power of two. */
 size_t walk_group_items(const struct device *device, int wish);
 
@@ -75,6 +76,10 @@ size_t walk_group_items(const struct device *device, int wish);
  * `#include "walk.cl"`. The caller frees it. NULL if memory is short.
  */
 char *walk_splice(const struct device *device, const char *text);
+
+/* What walk_splice puts together: the device's settings, sparse.cl, and walk.cl in two parts. */
+#define WALK_SOURCES 4
+void walk_sources(const struct device *device, const char *sources[WALK_SOURCES]);
 
 /*
  * Enqueues a kernel whose parameters are MATRIX_PARAMETERS and then `arguments`, in work-groups of

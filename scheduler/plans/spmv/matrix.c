@@ -57,21 +57,22 @@ uint64_t matrix_demand(const struct matrix_form *form, int64_t rows, int64_t ent
     uint64_t value = form->holds_places ? word : dtype_size(form->dtype);
     uint64_t count = (uint64_t)entries, lines = (uint64_t)rows + 1;
     uint64_t padding = MIN(32 * count, count / 4 + lines / 4 + 8192);
-    uint64_t values = count * value, columns = count * word, row_words = 0;
-    uint64_t plan = 3 * count + 2 * lines + KIB, partials = count / 2;
+    uint64_t values = count * value, columns = count * word, starts = 0;
+    uint64_t plan = KIB + count / 4, partials = count / 2;
 
     if (form->format == FORMAT_DIAGONAL) {
         values = lines * value;
         columns = plan = partials = 0;
     } else if (form->format == FORMAT_CSR || form->format == FORMAT_COO) {
-        row_words = form->format == FORMAT_CSR ? lines : count;
+        starts = (form->format == FORMAT_CSR ? lines : count) * word;
+        plan += 4 * count + 2 * lines;
     } else {
+        /* A slice of diagonals has more in the plan, but saves more than that in columns. */
         values += padding * value;
-        columns += (padding + lines + lines / 64 + 128) * word;
-        plan -= 2 * count;
-        plan += lines;
+        columns += padding * word;
+        plan += 7 * lines;
     }
     if (largest_bytes)
-        *largest_bytes = MAX(MAX(values, columns), MAX(plan, row_words * word));
-    return values + columns + row_words * word + plan + partials;
+        *largest_bytes = MAX(MAX(values, starts), plan + columns);
+    return values + columns + starts + plan + partials;
 }

@@ -1,0 +1,130 @@
+/* The host's side of walk.cl: putting programs together, and launching their kernels. */
+#include "kernels/sparse/layout.h"
+#include "kernels/warm.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#define DEFAULT_TEAM_ITEMS 128
+
+/* The sums of so many items fit the least local memory that OpenCL promises. */
+#define MOST_GROUP_ITEMS 512
+
+#define MATRIX_ARGUMENTS (1 + MATRIX_BUFFERS)
+
+/* As in sparse.cl. */
+enum walk_pass { PASS_NONE, PASS_PIECES, PASS_ROWS };
+
+extern const char sparse_cl[], walk_cl[], walk_solo_cl[], walk_team_cl[];
+
+bool walk_is_solo(const struct device *device)
+{
+    return (device_is_cpu(device) && device->info.class == CLASS_CPU) ||
+           device->info.max_work_group < TEAM_HEIGHT;
+}
+
+size_t walk_group_items(const struct device *device, int wish)
+{
+    size_t items = walk_is_solo(device) ? 1 : TEAM_HEIGHT;
+    uint64_t wanted = wish > 0 ? (uint64_t)wish : walk_is_solo(device) ? 1 : DEFAULT_TEAM_ITEMS;
+    uint64_t most = MIN(MIN(MOST_GROUP_ITEMS, device->info.max_work_group),
+                        device->info.local_memory_bytes / MATRIX_SUM_BYTES);
+
+    while (2 * items <= MIN(wanted, most))
+        items *= 2;
+    return items;
+}
+
+void walk_sources(const struct device *device, const char *sources[WALK_SOURCES])
+{
+    static const char solo[] = "#define WALK_SOLO 1\n#define WALK_PTX 0\n";
+    static const char team[] = "#define WALK_SOLO 0\n#define WALK_PTX 0\n";
+    static const char nvidia[] = "#define WALK_SOLO 0\n#define WALK_PTX 1\n";
+
+    sources[0] = walk_is_solo(device) ? solo : device->nvidia_capability > 0 ? nvidia : team;
+    sources[1] = sparse_cl;
+    sources[2] = walk_is_solo(device) ? walk_solo_cl : walk_team_cl;
+    sources[3] = walk_cl;
+}
+
+char *walk_splice(const struct device *device, const char *text)
+{
+    static const char include[] = "\n#include \"walk.cl\"";
+    const char *sources[WALK_SOURCES];
+    char *spliced = NULL;
+    size_t size, line = 1;
+    FILE *stream = open_memstream(&spliced, &size);
+
+    if (!stream)
+        return NULL;
+    walk_sources(device, sources);
+    fprintf(stream, "%s%s#line 1 \"program\"\n", sources[0], sources[1]);
+    for (const char *found; (found = strstr(text, include)); text = found + strlen(include)) {
+        for (; text <= found; text++) {
+            line += *text == '\n';
+            fputc(*text, stream);
+        }
+        fprintf(stream, "%s%s#line %zu \"program\"\n", sources[2], sources[3], line);
+    }
+    fputs(text, stream);
+
+    bool has_failed = ferror(stream);
+    if (fclose(stream) == 0 && !has_failed)
+        return spliced;
+    free(spliced);
+    return NULL;
+}
+
+/* The matrix's arguments and then the others, for the caller to free. */
+static struct argument *join_arguments(const struct walk_header *header, const cl_mem *buffers,
+                                       const struct argument *arguments, size_t count,
+                                       struct error *error)
+{
+    struct argument *all = calloc(MATRIX_ARGUMENTS + count, sizeof *all);
+
+    if (!all) {
+        error_no_memory(error);
+        return NULL;
+    }
+    all[0] = ARG(*header);
+    for (int i = 0; i < MATRIX_BUFFERS; i++)
+        all[1 + i] = ARG(buffers[i]);
+    for (size_t i = 0; i < count; i++)
+        all[MATRIX_ARGUMENTS + i] = arguments[i];
+    return all;
+}
+
+bool walk_launch(struct launch *launch, cl_kernel kernel, const struct sparse_matrix *matrix,
+                 const struct argument *arguments, size_t count, struct error *error)
+{
+    struct walk_header header = matrix->header;
+    struct argument *all = join_arguments(&header, matrix->buffers, arguments, count, error);
+    struct grid grid = {.groups = {matrix->piece_groups}, .local = {matrix->group_items}};
+    bool is_launched = all, is_followed = launch->is_followed;
+
+    if (is_launched && matrix->piece_groups > 0) {
+        header.pass = PASS_PIECES;
+        launch->is_followed = true;
+        is_launched = launch_kernel(launch, kernel, &grid, all, MATRIX_ARGUMENTS + count, error);
+        launch->is_followed = is_followed;
+    }
+    header.pass = PASS_ROWS;
+    grid.groups[0] = matrix->groups;
+    is_launched =
+        is_launched && launch_kernel(launch, kernel, &grid, all, MATRIX_ARGUMENTS + count, error);
+    free(all);
+    return is_launched;
+}
+
+bool walk_warm(struct device *device, cl_kernel kernel, size_t group_items,
+               const struct argument *arguments, size_t count, struct error *error)
+{
+    struct walk_header header = {.pass = PASS_NONE};
+    cl_mem buffers[MATRIX_BUFFERS] = {0};
+    struct argument *all = join_arguments(&header, buffers, arguments, count, error);
+    bool is_warm =
+        all && kernel_warm(device, kernel, group_items, all, MATRIX_ARGUMENTS + count, error);
+
+    free(all);
+    return is_warm;
+}
