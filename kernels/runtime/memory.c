@@ -274,6 +274,45 @@ static cl_int copy_rectangle(const struct transfer *transfer, const struct alloc
                                    event);
 }
 
+/* So many rows and columns of a transfer, from that row and column. */
+static struct transfer part_of(const struct transfer *whole, uint64_t row, uint64_t rows,
+                               uint64_t column, uint64_t columns)
+{
+    struct transfer part = *whole;
+
+    part.region.offset += row * whole->region.pitch + column;
+    part.block_offset += row * whole->block_pitch + column;
+    part.region.rows = rows;
+    part.region.width = columns;
+    return part;
+}
+
+/*
+ * NVIDIA's driver refuses rectangles that others take. So one is cut until no row straddles a
+ * multiple of the block's pitch, and the gap after its last row lies within memory too. The larger
+ * part goes last, since only that one is timed.
+ */
+static bool cut_rectangle(const struct transfer *transfer, const struct segment *segment,
+                          struct transfer parts[2])
+{
+    const struct region *region = &transfer->region;
+    uint64_t row_rest = transfer->block_pitch - transfer->block_offset % transfer->block_pitch;
+
+    if (transfer->block_offset + region->rows * transfer->block_pitch > transfer->block.bytes ||
+        transfer->home.base + region->offset + region->rows * region->pitch > segment->size) {
+        parts[0] = part_of(transfer, region->rows - 1, 1, 0, region->width);
+        parts[1] = part_of(transfer, 0, region->rows - 1, 0, region->width);
+        return true;
+    }
+    if (region->width <= row_rest)
+        return false;
+
+    bool is_left_larger = 2 * row_rest > region->width;
+    parts[is_left_larger] = part_of(transfer, 0, region->rows, 0, row_rest);
+    parts[!is_left_larger] = part_of(transfer, 0, region->rows, row_rest, region->width - row_rest);
+    return true;
+}
+
 bool memory_transfer(struct memory *memory, const struct transfer *transfer, cl_command_queue queue,
                      const struct wait_list *after, cl_event *event, struct error *error)
 {
@@ -283,6 +322,12 @@ bool memory_transfer(struct memory *memory, const struct transfer *transfer, cl_
     char *host = segment->bytes + transfer->home.base + region->offset;
     bool is_run = region->rows == 1 ||
                   (region->pitch == region->width && transfer->block_pitch == region->width);
+    struct transfer parts[2];
+
+    if (!is_run && cut_rectangle(transfer, segment, parts))
+        return memory_transfer(memory, &parts[0], queue, after, NULL, error) &&
+               memory_transfer(memory, &parts[1], queue, &(struct wait_list){0}, event, error);
+
     cl_int status = is_run ? copy_run(transfer, block, host, queue, after, event)
                            : copy_rectangle(transfer, block, host, queue, after, event);
 

@@ -130,7 +130,11 @@ def fairness(rig: Rig, kind: str) -> Iterator[Row]:
     clients = [
         Endless(rig, daemon, device["id"], *each) for each in zip(sizes, depths, strict=True)
     ]
-    costs = race(*(pipeline(each.client, each.document) for each in clients), count=10, rounds=3)
+    # Short jobs go in longer runs, or the one round trip of a run would count as their own time.
+    costs = [
+        race(pipeline(each.client, each.document), count=5 * each.depth, rounds=3)[0]
+        for each in clients
+    ]
     observer = daemon.connect()
 
     def billed() -> list[float]:
