@@ -15,6 +15,15 @@ static void drop_late_arrays(struct scheduler *scheduler, struct sched_job *job)
     }
 }
 
+static bool has_shelved(const struct sched_job *job, const struct sched_device *device)
+{
+    for (size_t i = 0; i < job->claim_count; i++)
+        if (job->procedure->operands[i].is_shelved && job->claims[i].array &&
+            !(job->claims[i].array->shelved_on & device_bit(device)))
+            return false;
+    return true;
+}
+
 bool errands_start(struct scheduler *scheduler, struct sched_job *job, const double *shares,
                    struct error *error)
 {
@@ -27,7 +36,8 @@ bool errands_start(struct scheduler *scheduler, struct sched_job *job, const dou
 
         if (!grant_size(job, device, grant, error))
             return false;
-        job->posts[i] = (struct post){&device->info, shares[i], grant->bytes};
+        job->posts[i] =
+            (struct post){&device->info, shares[i], grant->bytes, has_shelved(job, device)};
     }
     job->run = job->director->start(job->procedure, job->posts, job->seat_count, error);
     if (!job->run)

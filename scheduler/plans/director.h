@@ -20,6 +20,7 @@ struct post {
     const struct device_info *device;
     double share; /* of the work that suits its speed; the shares add up to 1 */
     uint64_t grant_bytes;
+    bool has_shelved; /* an earlier job was done here with what the shelved operands now hold */
 };
 
 struct assigned_operand {
