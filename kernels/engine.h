@@ -55,7 +55,7 @@ struct engine_call {
 };
 
 struct engine {
-    /* False fails the job and nothing else, unless the code is ERROR_DEVICE_FAILED. */
+    /* False fails the job and nothing else, unless the device turns out to be broken. */
     bool (*run)(struct engine_call *call, struct error *error);
 
     /* Frees a state that is not NULL. The stay's buffers, programs and goods are freed after it. */
@@ -68,19 +68,26 @@ const struct engine *engine_get(enum procedure_id id);
 
 /* Memory */
 
-/* Fails, with the numbers, beyond the grant or the device's largest allocation. */
+/*
+ * Fails, with the numbers, beyond the grant or the device's largest allocation. The memory holds
+ * anything. It may be freed while commands still use it, and freeing NULL does nothing.
+ */
 cl_mem stay_allocate(struct stay *stay, uint64_t bytes, struct error *error);
 void stay_free(struct stay *stay, cl_mem memory);
 uint64_t stay_spare_bytes(const struct stay *stay);
 
 /*
  * These copy between a buffer and any host memory, behind the commands so far, and return once the
- * host memory is free again. Visited operands move at the rate of pinned memory.
+ * host memory is free again. From a few MiB on they near the rate of pinned memory.
  */
 bool engine_upload(struct engine_call *call, cl_mem to, uint64_t offset, const void *from,
                    uint64_t bytes, struct error *error);
 bool engine_download(struct engine_call *call, void *to, cl_mem from, uint64_t offset,
                      uint64_t bytes, struct error *error);
+
+/* An upload that overlaps the commands so far, none of which may use that part of the buffer. */
+bool engine_upload_ahead(struct engine_call *call, cl_mem to, uint64_t offset, const void *from,
+                         uint64_t bytes, struct error *error);
 
 /*
  * On a zero-copy device, a buffer over visited memory, in which `bytes` lies at `*offset`. It costs
@@ -92,6 +99,9 @@ cl_mem engine_wrap(struct engine_call *call, const void *bytes, uint64_t size, u
 /* Waits for the commands so far. */
 bool engine_wait(struct engine_call *call, struct error *error);
 
+/* The errand's queue, for other commands such as fills and copies. Ask again in each errand. */
+cl_command_queue engine_queue(struct engine_call *call, struct error *error);
+
 /* Programs */
 
 /*
@@ -101,17 +111,25 @@ bool engine_wait(struct engine_call *call, struct error *error);
 cl_program engine_build(struct engine_call *call, const char *const *sources, size_t count,
                         const char *options, struct error *error);
 
-/* Likewise for what the driver takes as a binary, or as intermediate language. */
+/* What engine_build would give, if that is in memory; or else NULL. For any errand. */
+cl_program engine_find(struct engine_call *call, const char *const *sources, size_t count,
+                       const char *options);
+
+/* Like engine_build, for what the driver takes as a binary, or as intermediate language. */
 cl_program engine_load(struct engine_call *call, const void *bytes, size_t size, bool is_il,
                        const char *options, struct error *error);
 
-/* A kernel object of the stay's own, which frees it. */
+/*
+ * A kernel object that is the stay's alone, and the same one each time that it asks. The program
+ * may also be an embedded one, from program_get and program_handle.
+ */
 cl_kernel stay_kernel(struct stay *stay, cl_program program, const char *name, struct error *error);
 
 /*
  * The shelf: goods that a built-in worker keeps for later jobs, such as a matrix in the device's
- * format. A key holds the stamps of all that they were made from. Goods never change once they are
- * shelved, and are dropped when memory is short and no stay holds them.
+ * format. A key holds each whole struct stamp of the visits that they were made from. Goods never
+ * change once they are shelved, so the commands that fill them must be complete. They are dropped
+ * once no stay holds them and memory is short, or one of those arrays has changed or gone.
  */
 struct goods {
     void *data;

@@ -5,7 +5,7 @@
 #include <string.h>
 
 /* Only the first and the latest event are kept: the queue runs in order. */
-static void keep_event(struct launch *launch, cl_event event)
+void launch_keep_event(struct launch *launch, cl_event event)
 {
     if (launch->last && launch->last != launch->first)
         clReleaseEvent(launch->last);
@@ -34,12 +34,12 @@ bool launch_kernel(struct launch *launch, cl_kernel kernel, const struct grid *g
         launch->was_cold = true;
 
     cl_int status = clEnqueueNDRangeKernel(
-        launch->device->compute, kernel, rank, NULL, global, grid->local, launch->after.count,
+        launch_queue(launch), kernel, rank, NULL, global, grid->local, launch->after.count,
         wait_list_events(&launch->after), needs_event ? &event : NULL);
     if (!opencl_check(status, "launching a kernel", error))
         return false;
     if (needs_event)
-        keep_event(launch, event);
+        launch_keep_event(launch, event);
     return true;
 }
 
@@ -61,12 +61,12 @@ bool launch_read(struct launch *launch, cl_mem memory, size_t offset, size_t byt
 {
     cl_event event;
     cl_int status =
-        clEnqueueReadBuffer(launch->device->compute, memory, CL_FALSE, offset, bytes, into,
+        clEnqueueReadBuffer(launch_queue(launch), memory, CL_FALSE, offset, bytes, into,
                             launch->after.count, wait_list_events(&launch->after), &event);
 
     if (!opencl_check(status, "reading from the device", error))
         return false;
-    keep_event(launch, event);
+    launch_keep_event(launch, event);
     return true;
 }
 
@@ -122,6 +122,14 @@ bool launch_reserve(struct launch *launch, struct error *error)
 {
     return launch_scratch(launch, MIN(launch->scratch_bytes, launch->device->info.max_allocation),
                           error);
+}
+
+void launch_name_path(const struct launch *launch, char path[PATH_NAME_BYTES])
+{
+    if (launch->path)
+        text_append(path, PATH_NAME_BYTES, "%s", launch->path);
+    if (launch->fell_back && launch->fallback_path)
+        text_append(path, PATH_NAME_BYTES, "+%s", launch->fallback_path);
 }
 
 bool launch_finish(struct launch *launch, double *seconds, struct error *error)

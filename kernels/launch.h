@@ -11,6 +11,7 @@
 /* One task on its way through a device. It must stay in place until its commands are complete. */
 struct launch {
     struct device *device;
+    cl_command_queue queue;        /* in order, with profiling; NULL for the device's own */
     const struct call *call;       /* each view is relative to its operand's memory */
     cl_mem memory[LIMIT_OPERANDS]; /* NULL for an operand without elements; two may be the same */
     uint64_t job;                  /* with `origin`, identifies panels that are worth keeping */
@@ -55,9 +56,17 @@ struct grid {
     size_t local[3];
 };
 
-/* Sets the arguments and enqueues on the device's in-order compute queue. */
+static inline cl_command_queue launch_queue(const struct launch *launch)
+{
+    return launch->queue ? launch->queue : launch->device->compute;
+}
+
+/* Sets the arguments and enqueues on the launch's queue. */
 bool launch_kernel(struct launch *launch, cl_kernel kernel, const struct grid *grid,
                    const struct argument *arguments, size_t count, struct error *error);
+
+/* Takes the event of another command on that queue, which is then timed with the rest. */
+void launch_keep_event(struct launch *launch, cl_event event);
 
 /* Fails if the built kernel needs too many registers for a work-group of that size. */
 bool kernel_fits(const struct device *device, cl_kernel kernel, size_t items, struct error *error);
@@ -80,6 +89,9 @@ bool launch_reserve(struct launch *launch, struct error *error);
 
 /* Waits for the launches so far, and frees the scratch memory. */
 void launch_drop_scratch(struct device *device);
+
+/* Appends the arithmetic that complete commands used. */
+void launch_name_path(const struct launch *launch, char path[PATH_NAME_BYTES]);
 
 /* Waits for the commands, gives the device's time for them, and releases the events. */
 bool launch_finish(struct launch *launch, double *seconds, struct error *error);

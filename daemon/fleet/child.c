@@ -9,6 +9,9 @@
 
 #define STOP_SECONDS 3
 
+/* No message of a worker's is longer, so we neither keep nor decode one that is. */
+#define LONGEST_MESSAGE_BYTES (LIMIT_ANSWER_BYTES + 4 * KIB)
+
 struct child {
     struct child_options options;
     struct channel channel;
@@ -18,8 +21,9 @@ struct child {
     uv_timer_t deadline;
     int open_handles;
     int events; /* being polled for; 0 once the link is finished */
-    unsigned deadline_seconds;
-    bool has_greeted, is_stopping, is_overdue, is_reaped;
+    double deadline_seconds;
+    struct child_death death;
+    bool has_greeted, is_stopping, is_reaped;
     struct error failure; /* the first, or ERROR_NONE */
 };
 
@@ -38,27 +42,35 @@ static void note_failure(struct child *child, const struct error *failure)
         child->failure = *failure;
 }
 
+static void kill_process(struct child *child)
+{
+    child->death.was_killed_by_us = true;
+    if (!child->is_reaped)
+        uv_process_kill(&child->process, SIGKILL);
+}
+
 void child_kill(struct child *child, const struct error *reason)
 {
     note_failure(child, reason);
     watch(child, 0);
-    if (!child->is_reaped)
-        uv_process_kill(&child->process, SIGKILL);
+    kill_process(child);
 }
 
 static void on_deadline(uv_timer_t *timer)
 {
     struct child *child = timer->data;
 
-    child->is_overdue = true;
-    uv_process_kill(&child->process, SIGKILL);
+    child->death.was_overdue = true;
+    kill_process(child);
 }
 
-void child_set_deadline(struct child *child, unsigned seconds)
+void child_set_deadline(struct child *child, double seconds)
 {
+    if (child->is_stopping)
+        return;
     child->deadline_seconds = seconds;
     if (seconds > 0)
-        uv_timer_start(&child->deadline, on_deadline, seconds * 1000ULL, 0);
+        uv_timer_start(&child->deadline, on_deadline, (uint64_t)(seconds * 1000), 0);
     else
         uv_timer_stop(&child->deadline);
 }
@@ -67,9 +79,9 @@ void child_stop(struct child *child)
 {
     if (child->is_stopping)
         return;
-    child->is_stopping = true;
     shutdown(child->channel.socket, SHUT_WR);
     child_set_deadline(child, STOP_SECONDS);
+    child->is_stopping = true;
 }
 
 /* When the link is closed, the process is on its way out, and its status will say why. */
@@ -132,6 +144,11 @@ static bool receive(struct child *child)
             status = CHANNEL_FAILED;
         message_close(&received.message);
     }
+    if (status == CHANNEL_AGAIN &&
+        child->channel.in.end - child->channel.in.start > LONGEST_MESSAGE_BYTES) {
+        error_format(&error, ERROR_DEVICE_FAILED, "the worker sent an overlong message");
+        status = CHANNEL_FAILED;
+    }
     if (status == CHANNEL_FAILED)
         child_kill(child, &error);
     if (status == CHANNEL_CLOSED) {
@@ -182,10 +199,13 @@ static void on_reaped(uv_process_t *process, int64_t status, int signal_number)
     struct error death = {0};
 
     child->is_reaped = true;
+    child->death.signal = signal_number;
+    if (child->options.is_sandbox)
+        kill(-child_pid(child), SIGKILL);
     while (child->events != 0 && receive(child))
         continue;
-    if (signal_number == SIGKILL && child->is_overdue)
-        error_format(&death, ERROR_TIMEOUT, "the worker did not respond within %u seconds",
+    if (signal_number == SIGKILL && child->death.was_overdue)
+        error_format(&death, ERROR_TIMEOUT, "the worker did not respond within %g seconds",
                      child->deadline_seconds);
     else if (signal_number != 0)
         error_format(&death, ERROR_DEVICE_FAILED, "the worker died of signal %d (%s)",
@@ -198,20 +218,23 @@ static void on_reaped(uv_process_t *process, int64_t status, int signal_number)
     close_handles(child);
 }
 
-/* Whatever a driver prints goes to the daemon's log. */
+/* Whatever the driver of a built-in worker prints goes to the daemon's log. */
 static int start_process(struct child *child, uv_loop_t *loop, int link)
 {
     const struct child_options *options = &child->options;
     char *arguments[] = {(char *)options->program, (char *)options->mode,
                          (char *)options->cache_dir, NULL};
+    int output = options->is_sandbox ? options->output : STDERR_FILENO;
     uv_stdio_container_t files[] = {
         [STDIN_FILENO] = {.flags = UV_IGNORE},
-        [STDOUT_FILENO] = {.flags = UV_INHERIT_FD, .data.fd = STDERR_FILENO},
-        [STDERR_FILENO] = {.flags = UV_INHERIT_FD, .data.fd = STDERR_FILENO},
+        [STDOUT_FILENO] = {.flags = UV_INHERIT_FD, .data.fd = output},
+        [STDERR_FILENO] = {.flags = UV_INHERIT_FD, .data.fd = output},
         [LINK_FD] = {.flags = UV_INHERIT_FD, .data.fd = link},
     };
     uv_process_options_t process = {.file = options->program,
                                     .args = arguments,
+                                    .env = options->environment,
+                                    .flags = options->is_sandbox ? UV_PROCESS_DETACHED : 0,
                                     .exit_cb = on_reaped,
                                     .stdio = files,
                                     .stdio_count = COUNT_OF(files)};
@@ -257,6 +280,11 @@ struct child *child_spawn(uv_loop_t *loop, const struct child_options *options, 
     struct child *child = create(loop, options, ends, error);
     close(ends[1]);
     return child;
+}
+
+struct child_death child_death(const struct child *child)
+{
+    return child->death;
 }
 
 int child_pid(const struct child *child)

@@ -54,7 +54,12 @@ bool discover_devices(const char *program, const char *cache_dir, struct discove
                       struct error *error)
 {
     struct search search = {.discovery = discovery, .error = error};
-    struct child_options options = {program, "--list", cache_dir, &search, on_message, on_end};
+    struct child_options options = {.program = program,
+                                    .mode = "--list",
+                                    .cache_dir = cache_dir,
+                                    .context = &search,
+                                    .on_message = on_message,
+                                    .on_exit = on_end};
     uv_loop_t loop;
     int status = uv_loop_init(&loop);
 

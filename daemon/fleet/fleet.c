@@ -2,6 +2,8 @@
 
 #include "daemon/fleet/child.h"
 #include "daemon/fleet/discover.h"
+#include "daemon/fleet/yard.h"
+#include "daemon/worker/support.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -9,6 +11,7 @@
 #include <string.h>
 
 #define START_SECONDS 120
+#define SANDBOX_IDLE_SECONDS 120
 #define FAILING_COUNT 3
 #define BACKOFF_MS 50
 #define LONGEST_BACKOFF_MS 30000
@@ -22,22 +25,24 @@ struct member {
     char identity[320];
     struct worker_status status;
     uv_timer_t timer; /* for what is due while there is no child */
+    struct yard yard;
     bool is_wanted;
     unsigned failures; /* workers in a row that did no useful work */
 
     struct child *child;
     bool is_ready, is_stopping, was_useful;
     uint64_t ready_ms;
-    bool *shared; /* by segment */
-    size_t shared_capacity;
+    struct segment_set shared;
 };
 
 struct fleet {
     uv_loop_t *loop;
     struct fleet_options options;
     char program[PATH_MAX], cache_dir[PATH_MAX];
+    struct error confinement; /* what is missing for it, or ERROR_NONE */
     bool is_closing;
-    int count, closed_count;
+    int count;
+    int open_parts; /* while it closes: each member's worker and yard */
     struct member members[LIMIT_DEVICES];
 };
 
@@ -50,12 +55,20 @@ static int index_of(const struct member *member)
 
 static void on_timer(uv_timer_t *timer);
 
+static void close_part(struct member *member)
+{
+    if (--member->fleet->open_parts == 0)
+        free(member->fleet);
+}
+
 static void on_member_closed(uv_handle_t *timer)
 {
-    struct fleet *fleet = ((struct member *)timer->data)->fleet;
+    close_part(timer->data);
+}
 
-    if (++fleet->closed_count == fleet->count)
-        free(fleet);
+static void on_yard_closed(struct yard *yard)
+{
+    close_part(CONTAINER_OF(yard, struct member, yard));
 }
 
 static uint64_t backoff_ms(unsigned failures)
@@ -90,9 +103,7 @@ static void on_worker_exit(void *context, const struct error *failure)
         member->was_useful = true;
     member->child = NULL;
     member->is_ready = member->is_stopping = false;
-    free(member->shared);
-    member->shared = NULL;
-    member->shared_capacity = 0;
+    segment_set_clear(&member->shared);
     status->pid = 0;
     status->pool_bytes = status->pinned_bytes = 0;
     memset(status->bytes, 0, sizeof status->bytes);
@@ -141,6 +152,10 @@ static bool on_message(void *context, const struct link_message *received, struc
     } else if (member->is_ready && received->kind == LINK_REPORT) {
         member->was_useful |= body->report.outcome == ORDER_DONE;
         options->on_report(options->context, index_of(member), &body->report);
+    } else if (member->is_ready && received->kind == LINK_ANSWER) {
+        member->was_useful |= body->report.outcome == ORDER_DONE;
+        options->on_answer(options->context, index_of(member), &body->report, received->tail,
+                           received->tail_size);
     } else if (member->is_ready && received->kind == LINK_PREPARED) {
         const struct error *failure = &body->prepared.failure;
         options->on_prepared(options->context, index_of(member), body->prepared.kind,
@@ -158,8 +173,12 @@ static void on_timer(uv_timer_t *timer)
 {
     struct member *member = timer->data;
     struct fleet *fleet = member->fleet;
-    struct child_options options = {fleet->program, "--serve",  fleet->options.cache_dir,
-                                    member,         on_message, on_worker_exit};
+    struct child_options options = {.program = fleet->program,
+                                    .mode = "--serve",
+                                    .cache_dir = fleet->options.cache_dir,
+                                    .context = member,
+                                    .on_message = on_message,
+                                    .on_exit = on_worker_exit};
     struct error error;
 
     if (!member->is_wanted) {
@@ -190,6 +209,7 @@ void fleet_stop_worker(struct fleet *fleet, int device)
     if (!member->is_wanted)
         return;
     member->is_wanted = false;
+    yard_keep_idle(&member->yard, false);
     if (member->child)
         stop_child(member);
     else
@@ -201,6 +221,7 @@ void fleet_start_worker(struct fleet *fleet, int device)
     struct member *member = &fleet->members[device];
 
     member->is_wanted = true;
+    yard_keep_idle(&member->yard, true);
     member->failures = 0;
     if (!member->child)
         uv_timer_start(&member->timer, on_timer, 0, 0);
@@ -253,6 +274,9 @@ static void enlist(struct fleet *fleet, const struct link_start *found, int numb
              info->uuid[0] ? info->uuid : info->pci, start.twin);
     uv_timer_init(fleet->loop, &member->timer);
     member->timer.data = member;
+    member->yard =
+        (struct yard){.fleet = options, .device = index_of(member), .status = &member->status};
+    yard_init(&member->yard, fleet->loop, &member->start);
     fleet_start_worker(fleet, index_of(member));
 }
 
@@ -264,6 +288,7 @@ static bool populate(struct fleet *fleet, struct error *error)
     if (!find_paths(fleet, error) ||
         !discover_devices(fleet->program, fleet->options.cache_dir, &discovery, error))
         return false;
+    fleet->options.program = fleet->program;
     uv_update_time(fleet->loop);
     for (size_t i = 0; i < discovery.count; i++)
         enlist(fleet, &discovery.devices[i], numbers);
@@ -282,6 +307,9 @@ struct fleet *fleet_open(uv_loop_t *loop, const struct fleet_options *options, s
     }
     fleet->loop = loop;
     fleet->options = *options;
+    if (options->sandbox_idle_seconds == 0)
+        fleet->options.sandbox_idle_seconds = SANDBOX_IDLE_SECONDS;
+    support_check(&fleet->confinement);
     if (populate(fleet, error))
         return fleet;
     free(fleet);
@@ -291,7 +319,9 @@ struct fleet *fleet_open(uv_loop_t *loop, const struct fleet_options *options, s
 void fleet_close(struct fleet *fleet)
 {
     fleet->is_closing = true;
+    fleet->open_parts = 2 * fleet->count;
     for (struct member *member = fleet->members; member < fleet->members + fleet->count; member++) {
+        yard_close(&member->yard, on_yard_closed);
         if (member->child)
             stop_child(member);
         else
@@ -319,6 +349,14 @@ const char *fleet_identity(const struct fleet *fleet, int device)
     return fleet->members[device].identity;
 }
 
+bool fleet_can_confine(const struct fleet *fleet, struct error *error)
+{
+    if (fleet->confinement.code == ERROR_NONE)
+        return true;
+    *error = fleet->confinement;
+    return false;
+}
+
 /* Sending */
 
 static bool is_up(const struct member *member)
@@ -334,26 +372,16 @@ static void notify(struct member *member, enum link_kind kind, const void *body)
 
 static bool share(struct member *member, int segment)
 {
-    if ((size_t)segment >= member->shared_capacity) {
-        size_t capacity = 2 * (size_t)segment + 64;
-        bool *shared = realloc(member->shared, capacity);
-
-        if (!shared)
-            return false;
-        memset(shared + member->shared_capacity, 0, capacity - member->shared_capacity);
-        member->shared = shared;
-        member->shared_capacity = capacity;
-    }
-    if (!member->shared[segment])
-        link_send_segment(child_channel(member->child), segment);
-    member->shared[segment] = true;
-    return true;
+    if (segment_set_has(&member->shared, segment))
+        return true;
+    link_send_segment(child_channel(member->child), segment, segment);
+    return segment_set_add(&member->shared, segment);
 }
 
 static bool share_all(struct member *member, const struct order *order,
-                      const struct transfer *transfers)
+                      const struct transfer *transfers, const struct visit *visits)
 {
-    for (size_t i = 0; order->has_task && i < LIMIT_OPERANDS; i++) {
+    for (size_t i = 0; (order->has_task || order->errand.stay) && i < LIMIT_OPERANDS; i++) {
         const struct binding *binding = &order->bindings[i];
 
         if (binding->block.id == 0 && binding->span_bytes > 0 &&
@@ -363,21 +391,47 @@ static bool share_all(struct member *member, const struct order *order,
     for (size_t i = 0; i < order->transfer_count; i++)
         if (!share(member, transfers[i].home.segment))
             return false;
+    for (size_t i = 0; visits && i < order->errand.visit_count; i++)
+        if (view_count(&visits[i].view) > 0 && !share(member, visits[i].home.segment))
+            return false;
     return true;
+}
+
+/* `baggage` is NULL unless it is an errand. */
+static void send_order(struct member *member, const struct order *order,
+                       const struct transfer *transfers, const struct errand_baggage *baggage)
+{
+    static const struct error no_memory = {ERROR_OUT_OF_MEMORY, "no memory to share an array"};
+
+    if (!is_up(member))
+        return;
+    if (!share_all(member, order, transfers, baggage ? baggage->visits : NULL))
+        child_kill(member->child, &no_memory);
+    else if (baggage)
+        link_send_errand(child_channel(member->child), order, transfers, baggage);
+    else
+        link_send_order(child_channel(member->child), order, transfers);
 }
 
 void fleet_send(struct fleet *fleet, int device, const struct order *order,
                 const struct transfer *transfers)
 {
-    static const struct error no_memory = {ERROR_OUT_OF_MEMORY, "no memory to share an array"};
-    struct member *member = &fleet->members[device];
+    send_order(&fleet->members[device], order, transfers, NULL);
+}
 
-    if (!is_up(member))
-        return;
-    if (share_all(member, order, transfers))
-        link_send_order(child_channel(member->child), order, transfers);
+void fleet_send_errand(struct fleet *fleet, int device, const struct order *order,
+                       const struct transfer *transfers, const struct errand_baggage *baggage)
+{
+    if (order->errand.is_sandboxed)
+        yard_send(&fleet->members[device].yard, order, baggage);
     else
-        child_kill(member->child, &no_memory);
+        send_order(&fleet->members[device], order, transfers, baggage);
+}
+
+void fleet_end_stay(struct fleet *fleet, int device, uint64_t stay)
+{
+    if (!yard_end_stay(&fleet->members[device].yard, stay))
+        notify(&fleet->members[device], LINK_END, &stay);
 }
 
 void fleet_prepare(struct fleet *fleet, int device, const struct call *call)
@@ -393,14 +447,14 @@ void fleet_free_block(struct fleet *fleet, int device, uint32_t block)
 void fleet_trim(struct fleet *fleet, int device)
 {
     notify(&fleet->members[device], LINK_TRIM, NULL);
+    yard_trim(&fleet->members[device].yard);
 }
 
 void fleet_forget_segment(struct fleet *fleet, int segment)
 {
     for (struct member *member = fleet->members; member < fleet->members + fleet->count; member++) {
-        if ((size_t)segment >= member->shared_capacity || !member->shared[segment])
-            continue;
-        member->shared[segment] = false;
-        notify(member, LINK_FORGET, &segment);
+        if (segment_set_remove(&member->shared, segment))
+            notify(member, LINK_FORGET, &segment);
+        yard_forget_segment(&member->yard, segment);
     }
 }

@@ -1,8 +1,9 @@
 /*
- * The fleet: one worker process for each OpenCL device, restarted whenever it dies.
+ * The fleet: for each OpenCL device a worker, restarted whenever it dies or hangs, and sandboxes.
  *
  * Runs on the daemon's loop. Devices are numbered from 0, for the life of the fleet. No callback is
- * made from inside a fleet_ call. Whatever is sent in one turn of the loop leaves in one write.
+ * made from inside a fleet_ call, but for the answer to an errand when memory is out. Whatever is
+ * sent in one turn of the loop leaves in one write.
  */
 #pragma once
 
@@ -13,9 +14,10 @@
 struct fleet;
 
 struct fleet_options {
-    const char *cache_dir; /* or NULL */
-    const char *program;   /* NULL for the hcd-worker beside this program */
-    void *context;         /* passed to each callback */
+    const char *cache_dir;       /* or NULL */
+    const char *program;         /* NULL for the hcd-worker beside this program */
+    double sandbox_idle_seconds; /* for which one is kept warm, or 0 for the default */
+    void *context;               /* passed to each callback */
 
     /*
      * Applies the configuration; false leaves the device out. Called twice: with an empty id, to
@@ -39,6 +41,19 @@ struct fleet_options {
                       size_t size);
 };
 
+#define STATUS_SANDBOX_LIMIT 16
+
+struct sandbox_status {
+    int pid;
+    uint32_t user;
+    bool is_busy;        /* leased to a stay */
+    uint64_t host_bytes; /* its own, without arrays and libraries */
+
+    /* By its own account. */
+    uint64_t device_bytes;
+    uint64_t programs_built, programs_loaded;
+};
+
 struct worker_status {
     int pid; /* 0 while there is no worker */
     unsigned restarts;
@@ -47,6 +62,10 @@ struct worker_status {
     uint64_t pinned_bytes;
     uint64_t programs_built, programs_loaded; /* from source, and from the disk cache */
     char last_failure[LIMIT_ERROR_BYTES];
+
+    struct sandbox_status sandboxes[STATUS_SANDBOX_LIMIT];
+    size_t sandbox_count;
+    uint64_t sandboxes_started;
 };
 
 /* Finds the devices, blocking, and starts their workers. With none, says what to install. */

@@ -29,11 +29,12 @@ static bool is_time(const struct interval *interval)
            interval->seconds >= 0;
 }
 
-static bool clean_report(struct report *report)
+static bool clean_report(struct report *report, bool is_answer)
 {
     clean_flag(&report->was_cold);
     clean_text(report->path);
-    if (report->outcome == ORDER_REFUSED) {
+    if (report->outcome == ORDER_REFUSED ||
+        (is_answer && report->outcome == ORDER_DONE && report->error.code != ERROR_NONE)) {
         clean_error(&report->error);
     } else {
         report->error.code = ERROR_NONE;
@@ -62,7 +63,9 @@ static bool clean_body(enum link_kind kind, union link_body *body)
 {
     switch (kind) {
     case LINK_REPORT:
-        return clean_report(&body->report);
+    case LINK_ANSWER:
+        return clean_report(&body->report, kind == LINK_ANSWER);
+    case LINK_ENDED:
     case LINK_USAGE:
         return true;
     case LINK_PREPARED:
@@ -85,7 +88,8 @@ static bool clean_body(enum link_kind kind, union link_body *body)
 
 bool sanitize_message(struct link_message *received, struct error *error)
 {
-    return clean_body(received->kind, &received->body) ||
+    return (received->tail_size <= LIMIT_ANSWER_BYTES &&
+            clean_body(received->kind, &received->body)) ||
            error_set(error, ERROR_DEVICE_FAILED, "the worker sent an invalid message of kind %d",
                      received->kind);
 }

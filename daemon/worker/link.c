@@ -12,6 +12,8 @@ static const struct {
     size_t size;
 } kinds[LINK_KIND_COUNT] = {
     [LINK_ORDER] = {"order", sizeof(struct order)},
+    [LINK_ERRAND] = {"errand", sizeof(struct order)},
+    [LINK_END] = {"end", sizeof(uint64_t)},
     [LINK_FREE] = {"free", sizeof(uint32_t)},
     [LINK_SHARE] = {"share", sizeof(int)},
     [LINK_FORGET] = {"forget", sizeof(int)},
@@ -19,6 +21,8 @@ static const struct {
     [LINK_TRIM] = {"trim", 0},
     [LINK_START] = {"start", sizeof(struct link_start)},
     [LINK_REPORT] = {"report", sizeof(struct report)},
+    [LINK_ANSWER] = {"answer", sizeof(struct report)},
+    [LINK_ENDED] = {"ended", sizeof(struct link_usage)},
     [LINK_USAGE] = {"usage", sizeof(struct link_usage)},
     [LINK_PREPARED] = {"prepared", sizeof(struct link_prepared)},
     [LINK_HELLO] = {"hello", sizeof(struct phrase)},
@@ -30,7 +34,7 @@ static const struct {
 struct phrase link_build(void)
 {
     struct phrase build = {""};
-    uint32_t layout = sizeof(struct transfer) * CALL_KIND_COUNT;
+    uint32_t layout = sizeof(struct transfer) * CALL_KIND_COUNT + sizeof(struct visit);
 
     for (size_t i = 0; i < LINK_KIND_COUNT; i++)
         layout = layout * 8191 + (uint32_t)kinds[i].size;
@@ -69,10 +73,29 @@ void link_send_order(struct channel *channel, const struct order *order,
                order->transfer_count * sizeof *transfers);
 }
 
-void link_send_segment(struct channel *channel, int segment)
+void link_send_errand(struct channel *channel, const struct order *order,
+                      const struct transfer *transfers, const struct errand_baggage *baggage)
 {
-    channel_attach_fd(channel, segment);
-    msgpack_packer *packer = begin(channel, LINK_SHARE, &segment, 2);
+    msgpack_packer *packer = begin(channel, LINK_ERRAND, order, 2);
+    size_t transfer_bytes = order->transfer_count * sizeof *transfers;
+    size_t visit_bytes = order->errand.visit_count * sizeof *baggage->visits;
+
+    msgpack_pack_bin(packer, transfer_bytes + visit_bytes + order->errand.brief_size);
+    msgpack_pack_bin_body(packer, transfers, transfer_bytes);
+    msgpack_pack_bin_body(packer, baggage->visits, visit_bytes);
+    msgpack_pack_bin_body(packer, baggage->brief, order->errand.brief_size);
+}
+
+void link_send_answer(struct channel *channel, const struct report *report, const void *answer,
+                      size_t size)
+{
+    pack_bytes(begin(channel, LINK_ANSWER, report, 2), answer, size);
+}
+
+void link_send_segment(struct channel *channel, int number, int fd)
+{
+    channel_attach_fd(channel, fd);
+    msgpack_packer *packer = begin(channel, LINK_SHARE, &number, 2);
     msgpack_pack_map(packer, 1);
     pack_bool_field(packer, "fd", true);
 }

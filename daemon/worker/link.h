@@ -15,6 +15,8 @@
 enum link_kind {
     /* To the worker. */
     LINK_ORDER,   /* struct order, and its transfers as the tail */
+    LINK_ERRAND,  /* struct order, with its transfers, visits and brief as the tail */
+    LINK_END,     /* uint64_t: a stay */
     LINK_FREE,    /* uint32_t: a block */
     LINK_SHARE,   /* int: a segment, whose descriptor comes along */
     LINK_FORGET,  /* int: a segment */
@@ -24,6 +26,8 @@ enum link_kind {
 
     /* To the daemon. */
     LINK_REPORT,   /* struct report */
+    LINK_ANSWER,   /* struct report of an errand, and the answer as the tail */
+    LINK_ENDED,    /* struct link_usage; from a sandbox, once its stay is over */
     LINK_USAGE,    /* struct link_usage */
     LINK_PREPARED, /* struct link_prepared */
     LINK_HELLO,    /* struct phrase: link_build; comes first */
@@ -54,6 +58,7 @@ struct link_message {
     enum link_kind kind;
     union link_body {
         struct order order;
+        uint64_t stay;
         uint32_t block;
         int segment;
         struct call call;
@@ -79,7 +84,13 @@ bool link_are_twins(const struct device_info *a, const struct device_info *b);
 void link_send(struct channel *channel, enum link_kind kind, const void *body);
 void link_send_order(struct channel *channel, const struct order *order,
                      const struct transfer *transfers);
-void link_send_segment(struct channel *channel, int segment);
+void link_send_errand(struct channel *channel, const struct order *order,
+                      const struct transfer *transfers, const struct errand_baggage *baggage);
+void link_send_answer(struct channel *channel, const struct report *report, const void *answer,
+                      size_t size);
+
+/* The worker will know the memfd by that number. */
+void link_send_segment(struct channel *channel, int number, int fd);
 
 /* As channel_next. After CHANNEL_OK, close `received->message`. */
 enum channel_status link_next(struct channel *channel, struct link_message *received,

@@ -12,7 +12,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static const char usage[] = "usage: hcd-worker --list|--serve [CACHE_DIR]\n"
+static const char usage[] = "usage: hcd-worker --list|--serve|--sandbox [CACHE_DIR]\n"
                             "Not for use by hand: `hcd serve` starts it.\n";
 
 /* If the daemon died before this, the link is already closed. */
@@ -53,15 +53,16 @@ static void list_devices(struct channel *channel)
         link_send(channel, LINK_DEVICE, &infos[i]);
 }
 
-static bool serve(struct channel *channel, const char *cache_dir)
+static bool serve(struct channel *channel, const char *cache_dir, bool is_sandbox)
 {
     char programs[PATH_MAX];
     bool has_cache = make_cache_folder(programs, cache_dir, "programs");
+    struct worker_options options = {has_cache ? programs : NULL, is_sandbox};
     struct error error = {0};
 
     prctl(PR_SET_TIMERSLACK, 1000); /* nanoseconds; the default would double the shortest naps */
     fcntl(LINK_FD, F_SETFL, O_NONBLOCK);
-    if (worker_run(channel, has_cache ? programs : NULL, &error))
+    if (worker_run(channel, &options, &error))
         return true;
     link_send(channel, LINK_FAILED, &error);
     return false;
@@ -70,7 +71,8 @@ static bool serve(struct channel *channel, const char *cache_dir)
 int main(int count, char **arguments)
 {
     bool is_listing = count > 1 && strcmp(arguments[1], "--list") == 0;
-    bool is_serving = count > 1 && strcmp(arguments[1], "--serve") == 0;
+    bool is_sandbox = count > 1 && strcmp(arguments[1], "--sandbox") == 0;
+    bool is_serving = is_sandbox || (count > 1 && strcmp(arguments[1], "--serve") == 0);
     struct stat link;
 
     if (!(is_listing || is_serving) || count > 3 || fstat(LINK_FD, &link) ||
@@ -89,7 +91,7 @@ int main(int count, char **arguments)
     link_send(&channel, LINK_HELLO, &build);
     if (is_listing)
         list_devices(&channel);
-    bool has_failed = is_serving && !serve(&channel, cache_dir);
+    bool has_failed = is_serving && !serve(&channel, cache_dir, is_sandbox);
 
     fcntl(LINK_FD, F_SETFL, 0);
     while (channel_flush(&channel, &error) == CHANNEL_AGAIN)

@@ -43,8 +43,10 @@ struct flight {
     struct stage upload, download;
     struct launch launch;
     double launched;
+    struct outing *outing; /* or NULL */
+    cl_event errand_end;
     cl_event final; /* its last command, which follows all its others; or NULL */
-    int kind;       /* CALL_KIND_COUNT without a task */
+    int kind;       /* CALL_KIND_COUNT unless it is a call */
     bool is_brief, has_callback;
 };
 
@@ -141,6 +143,13 @@ static void refuse(struct pipeline *pipeline, struct flight *flight, const struc
     pipeline->skipped_epoch = order->epoch;
 }
 
+static bool run_errand(struct pipeline *pipeline, struct flight *flight, struct error *error)
+{
+    return outing_run(flight->outing, &flight->launch, &flight->errand_end, error) &&
+           (!flight->errand_end ||
+            advance(pipeline, flight, LANE_COMPUTE, flight->errand_end, error));
+}
+
 /*
  * A launcher that fails before its first command only refuses the order. The uploads have gone
  * ahead, but those overwrite nothing that anyone counts on.
@@ -162,6 +171,8 @@ static bool enqueue_task(struct pipeline *pipeline, struct flight *flight,
         follow(pipeline, &launch->after, LANE_DOWNLOAD);
 
     flight->launched = clock_seconds();
+    if (flight->outing)
+        return run_errand(pipeline, flight, error);
     if (launcher_get(order->call.op)->enqueue(launch, error))
         return !launch->last || advance(pipeline, flight, LANE_COMPUTE, launch->last, error);
     if (launch->first)
@@ -179,28 +190,31 @@ static bool enqueue(struct pipeline *pipeline, struct flight *flight, const stru
 
     for (size_t i = 0; i < count; i++)
         bytes += transfers[i].region.width * transfers[i].region.rows;
-    bool is_small = order->has_task && bytes <= SMALL_TRANSFER_BYTES;
+    bool has_task = order->has_task || flight->outing;
+    bool is_small = has_task && bytes <= SMALL_TRANSFER_BYTES;
 
     if (!enqueue_transfers(pipeline, flight, transfers, count, true,
                            is_small ? LANE_COMPUTE : LANE_UPLOAD, error) ||
-        (order->has_task && !enqueue_task(pipeline, flight, order, error)))
+        (has_task && !enqueue_task(pipeline, flight, order, error)))
         return false;
     if (flight->report.outcome == ORDER_REFUSED)
         return true;
-    flight->is_brief = is_small && !flight->launch.was_cold && call_work(&order->call) < BRIEF_WORK;
+    flight->is_brief = is_small && !flight->outing && !flight->launch.was_cold &&
+                       call_work(&order->call) < BRIEF_WORK;
     return enqueue_transfers(pipeline, flight, transfers, count, false,
                              is_small ? LANE_COMPUTE : LANE_DOWNLOAD, error);
 }
 
 bool pipeline_submit(struct pipeline *pipeline, const struct order *order,
-                     const struct transfer *transfers, struct error *error)
+                     const struct transfer *transfers, struct outing *outing, struct error *error)
 {
     struct flight *flight = calloc(1, sizeof *flight);
 
     if (!flight)
         return error_no_memory(error);
     flight->report.id = order->id;
-    flight->kind = order->has_task ? call_kind(&order->call) : CALL_KIND_COUNT;
+    flight->outing = outing;
+    flight->kind = order->has_task && !outing ? call_kind(&order->call) : CALL_KIND_COUNT;
 
     if (list_empty(&pipeline->flights))
         pipeline->last_progress = clock_seconds();
@@ -260,12 +274,13 @@ static bool finish_task(struct pipeline *pipeline, struct flight *flight, struct
         report->compute.start = start_time(launch->first, flight->launched);
         forget_tail(pipeline, launch->last);
     }
+    if (flight->errand_end) {
+        forget_tail(pipeline, flight->errand_end);
+        clReleaseEvent(flight->errand_end);
+    }
     if (!launch_finish(launch, &report->compute.seconds, error))
         return false;
-    if (launch->path)
-        text_append(report->path, sizeof report->path, "%s", launch->path);
-    if (launch->fell_back && launch->fallback_path)
-        text_append(report->path, sizeof report->path, "+%s", launch->fallback_path);
+    launch_name_path(launch, report->path);
     return true;
 }
 
@@ -295,7 +310,7 @@ static cl_int status_of(const struct flight *flight)
 }
 
 enum pipeline_status pipeline_collect(struct pipeline *pipeline, struct report *report,
-                                      struct error *error)
+                                      struct outing **outing, struct error *error)
 {
     struct flight *flight = list_first(&pipeline->flights, struct flight, link);
     cl_int status = flight ? status_of(flight) : CL_QUEUED;
@@ -309,6 +324,7 @@ enum pipeline_status pipeline_collect(struct pipeline *pipeline, struct report *
     if (flight->report.outcome == ORDER_DONE)
         flight->report.was_cold = was_cold(pipeline, flight);
     *report = flight->report;
+    *outing = flight->outing;
 
     admission_release(&flight->admission);
     list_remove(&flight->link);

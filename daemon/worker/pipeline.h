@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "kernels/runtime/memory.h"
+#include "daemon/worker/outing.h"
 
 struct pipeline;
 
@@ -14,15 +14,18 @@ struct pipeline;
 struct pipeline *pipeline_open(struct device *device, struct memory *memory, int wake,
                                struct error *error);
 
-/* A refusal is an ordinary report. After a failure the pipeline is not to be used again. */
+/*
+ * A refusal is an ordinary report. After a failure the pipeline is not to be used again. `outing`
+ * is NULL unless the order is an errand, whose engine runs in this call and may wait.
+ */
 bool pipeline_submit(struct pipeline *pipeline, const struct order *order,
-                     const struct transfer *transfers, struct error *error);
+                     const struct transfer *transfers, struct outing *outing, struct error *error);
 
 enum pipeline_status { PIPELINE_REPORTED, PIPELINE_PENDING, PIPELINE_FAILED };
 
-/* Takes the oldest order's report, if that order is complete. */
+/* Takes the oldest order's report and outing, if that order is complete. */
 enum pipeline_status pipeline_collect(struct pipeline *pipeline, struct report *report,
-                                      struct error *error);
+                                      struct outing **outing, struct error *error);
 
 bool pipeline_is_empty(const struct pipeline *pipeline);
 

@@ -1,6 +1,5 @@
 #include "daemon/worker/worker.h"
 
-#include "daemon/worker/builder.h"
 #include "daemon/worker/link.h"
 #include "daemon/worker/pipeline.h"
 #include "kernels/runtime/program.h"
@@ -16,18 +15,31 @@
 #define PAUSE_SECONDS 0.02
 #define FOREVER (-1.0)
 
+#define ASIDE_THREADS 8 /* at most; one for each stay that a device may have */
+
+/* An overrun in a user's kernel then crashes at once, and not in some later job. */
+#define SANDBOX_GUARD_BYTES (64 * MIB)
+
 struct worker {
     struct channel *channel;
-    const char *program_cache;
+    struct worker_options options;
     int wake; /* an eventfd, for other threads */
 
     /* NULL until the daemon names a device. */
     struct device *device;
     struct memory *memory;
     struct pipeline *pipeline;
-    struct builder *builder;
+    struct chores *builds, *asides;
+    struct guests guests;
 
     struct link_usage told; /* what the daemon last heard */
+};
+
+struct build {
+    struct chore chore;
+    struct device *device;
+    struct call call;
+    struct link_prepared answer;
 };
 
 static bool find_device(const struct link_start *request, size_t *index, struct error *error)
@@ -42,19 +54,35 @@ static bool find_device(const struct link_start *request, size_t *index, struct 
     return error_set(error, ERROR_NO_DEVICE, "OpenCL no longer lists %s", request->info.name);
 }
 
+/* Oclgrind's compiler and interpreter share their state without a lock. */
+static bool start_threads(struct worker *worker, struct error *error)
+{
+    bool can_share = strcmp(worker->device->info.platform, "Oclgrind") != 0;
+    bool is_sandbox = worker->options.is_sandbox;
+    int aside_threads = is_sandbox ? 1 : can_share ? ASIDE_THREADS : 0;
+
+    return (worker->builds = chores_open(can_share && !is_sandbox, worker->wake, error)) &&
+           (worker->asides = chores_open(aside_threads, worker->wake, error));
+}
+
 static bool open_device(struct worker *worker, const struct link_start *request,
                         struct error *error)
 {
+    bool is_sandbox = worker->options.is_sandbox;
+    struct workshop *workshop;
     size_t index;
 
     if (!find_device(request, &index, error) ||
-        !(worker->device = device_open(index, worker->program_cache, error)))
+        !(worker->device = device_open(index, worker->options.program_cache, error)))
         return false;
     worker->device->info = request->info;
     if (!(worker->memory = memory_open(worker->device, error)) ||
         !(worker->pipeline = pipeline_open(worker->device, worker->memory, worker->wake, error)) ||
-        !(worker->builder = builder_start(worker->device, worker->wake, error)))
+        !(workshop = workshop_open(worker->device, !is_sandbox, error)) ||
+        !start_threads(worker, error))
         return false;
+    guests_init(&worker->guests, workshop, worker->memory);
+    memory_guard_segments(worker->memory, is_sandbox ? SANDBOX_GUARD_BYTES : 0);
     link_send(worker->channel, LINK_READY, &worker->device->info);
     return true;
 }
@@ -75,6 +103,44 @@ static bool start(struct worker *worker, const struct link_start *request, struc
     return is_open;
 }
 
+static struct link_usage measure_usage(const struct worker *worker)
+{
+    struct memory_usage memory = memory_usage(worker->memory);
+    struct workshop_usage stays = workshop_usage(worker->guests.workshop);
+    struct link_usage usage = {.pool_bytes = memory.pool_bytes,
+                               .pinned_bytes = memory.pinned_bytes + stays.pinned_bytes};
+
+    memcpy(usage.bytes, memory.bytes, sizeof usage.bytes);
+    usage.bytes[MEMORY_BUFFER] += stays.stay_bytes + stays.shelf_bytes;
+    programs_count(worker->device->programs, &usage.programs_built, &usage.programs_loaded);
+    return usage;
+}
+
+static bool has_usage_changed(const struct worker *worker)
+{
+    struct link_usage usage = measure_usage(worker);
+
+    return memcmp(&usage, &worker->told, sizeof usage) != 0;
+}
+
+/* Usage goes ahead of an answer, or in a pause: it is not worth waking the daemon for. */
+static void send_usage(struct worker *worker)
+{
+    if (!has_usage_changed(worker))
+        return;
+    worker->told = measure_usage(worker);
+    link_send(worker->channel, LINK_USAGE, &worker->told);
+}
+
+static void confirm_departures(struct worker *worker)
+{
+    for (; worker->options.is_sandbox && worker->guests.departures > 0;
+         worker->guests.departures--) {
+        worker->told = measure_usage(worker);
+        link_send(worker->channel, LINK_ENDED, &worker->told);
+    }
+}
+
 static bool take_order(struct worker *worker, const struct link_message *received,
                        struct error *error)
 {
@@ -89,9 +155,47 @@ static bool take_order(struct worker *worker, const struct link_message *receive
             return error_no_memory(error);
         memcpy(transfers, received->tail, received->tail_size);
     }
-    bool is_taken = pipeline_submit(worker->pipeline, order, transfers, error);
+    bool is_taken = pipeline_submit(worker->pipeline, order, transfers, NULL, error);
     free(transfers);
     return is_taken;
+}
+
+static bool take_errand(struct worker *worker, const struct link_message *received,
+                        struct error *error)
+{
+    const struct order *order = &received->body.order;
+    struct outing *outing = outing_open(&worker->guests, received, error);
+
+    /* An engine may hold us up, or crash, and what is said by now must not go with it. */
+    if (!outing || channel_flush(worker->channel, error) == CHANNEL_FAILED)
+        return false;
+    if (errand_is_in_line(&order->errand))
+        return pipeline_submit(worker->pipeline, order, outing->transfers, outing, error);
+    chores_submit(worker->asides, &outing->chore);
+    return true;
+}
+
+static void run_build(struct chore *chore)
+{
+    struct build *build = CONTAINER_OF(chore, struct build, chore);
+    struct error error;
+
+    if (!launcher_get(build->call.op)->prepare(build->device, &build->call, &error))
+        build->answer.failure = error;
+}
+
+static bool take_build(struct worker *worker, const struct call *call, struct error *error)
+{
+    struct build *build = malloc(sizeof *build);
+
+    if (!build)
+        return error_no_memory(error);
+    *build = (struct build){.chore.run = run_build,
+                            .device = worker->device,
+                            .call = *call,
+                            .answer.kind = call_kind(call)};
+    chores_submit(worker->builds, &build->chore);
+    return true;
 }
 
 static bool obey(struct worker *worker, const struct link_message *received, struct error *error)
@@ -106,6 +210,12 @@ static bool obey(struct worker *worker, const struct link_message *received, str
     switch (received->kind) {
     case LINK_ORDER:
         return take_order(worker, received, error);
+    case LINK_ERRAND:
+        return take_errand(worker, received, error);
+    case LINK_END:
+        guests_end_stay(&worker->guests, body->stay);
+        confirm_departures(worker);
+        return true;
     case LINK_FREE:
         memory_free_block(worker->memory, body->block);
         return true;
@@ -113,11 +223,13 @@ static bool obey(struct worker *worker, const struct link_message *received, str
         return memory_add_segment(worker->memory, body->segment,
                                   message->fd_count > 0 ? message->fds[0] : -1, error);
     case LINK_FORGET:
+        workshop_forget_segment(worker->guests.workshop, body->segment);
         memory_forget_segment(worker->memory, body->segment);
         return true;
     case LINK_PREPARE:
-        return builder_submit(worker->builder, &body->call, error);
+        return take_build(worker, &body->call, error);
     case LINK_TRIM:
+        workshop_trim(worker->guests.workshop);
         memory_trim(worker->memory);
         return true;
     default:
@@ -139,53 +251,49 @@ static enum channel_status receive(struct worker *worker, struct error *error)
     return status;
 }
 
-static struct link_usage measure_usage(const struct worker *worker)
+static bool answer_asides(struct worker *worker, struct error *error)
 {
-    struct memory_usage memory = memory_usage(worker->memory);
-    struct link_usage usage = {.pool_bytes = memory.pool_bytes,
-                               .pinned_bytes = memory.pinned_bytes};
+    for (struct chore *chore; (chore = chores_collect(worker->asides));) {
+        struct outing *outing = CONTAINER_OF(chore, struct outing, chore);
 
-    memcpy(usage.bytes, memory.bytes, sizeof usage.bytes);
-    programs_count(worker->device->programs, &usage.programs_built, &usage.programs_loaded);
-    return usage;
-}
-
-static bool has_usage_changed(const struct worker *worker)
-{
-    struct link_usage usage = measure_usage(worker);
-
-    return memcmp(&usage, &worker->told, sizeof usage) != 0;
-}
-
-/* Usage goes ahead of an answer, or in a pause: it is not worth waking the daemon for. */
-static void send_usage(struct worker *worker)
-{
-    if (!has_usage_changed(worker))
-        return;
-    worker->told = measure_usage(worker);
-    link_send(worker->channel, LINK_USAGE, &worker->told);
+        if (outing->has_broken_device) {
+            *error = outing->failure;
+            return false;
+        }
+        send_usage(worker);
+        outing_finish(&worker->guests, outing, outing->report, worker->channel);
+        confirm_departures(worker);
+    }
+    return true;
 }
 
 static bool send_answers(struct worker *worker, struct error *error)
 {
     enum pipeline_status status;
-    struct link_prepared prepared;
     struct report report;
+    struct outing *outing;
 
-    while (builder_collect(worker->builder, &prepared)) {
+    for (struct chore *chore; (chore = chores_collect(worker->builds));) {
+        struct build *build = CONTAINER_OF(chore, struct build, chore);
+
         send_usage(worker);
-        link_send(worker->channel, LINK_PREPARED, &prepared);
+        link_send(worker->channel, LINK_PREPARED, &build->answer);
+        free(build);
     }
-    while ((status = pipeline_collect(worker->pipeline, &report, error)) == PIPELINE_REPORTED) {
+    while ((status = pipeline_collect(worker->pipeline, &report, &outing, error)) ==
+           PIPELINE_REPORTED) {
         send_usage(worker);
-        link_send(worker->channel, LINK_REPORT, &report);
+        if (outing)
+            outing_finish(&worker->guests, outing, report, worker->channel);
+        else
+            link_send(worker->channel, LINK_REPORT, &report);
     }
-    return status != PIPELINE_FAILED;
+    return status != PIPELINE_FAILED && answer_asides(worker, error);
 }
 
 static double patience(struct worker *worker)
 {
-    if (!worker->device)
+    if (!worker->device || worker->options.is_sandbox)
         return FOREVER;
     if (!pipeline_is_empty(worker->pipeline))
         return pipeline_patience(worker->pipeline);
@@ -226,11 +334,10 @@ static enum channel_status take_turn(struct worker *worker, struct error *error)
     return send_answers(worker, error) ? CHANNEL_AGAIN : CHANNEL_FAILED;
 }
 
-bool worker_run(struct channel *channel, const char *program_cache, struct error *error)
+bool worker_run(struct channel *channel, const struct worker_options *options, struct error *error)
 {
-    struct worker worker = {.channel = channel,
-                            .program_cache = program_cache,
-                            .wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+    struct worker worker = {
+        .channel = channel, .options = *options, .wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
     enum channel_status status = CHANNEL_AGAIN;
 
     if (worker.wake < 0)

@@ -1,7 +1,12 @@
-/* A worker's loop: one thread takes the daemon's messages, enqueues them, and reports. */
+/* A worker's loop: obeys the daemon's messages for one device. */
 #pragma once
 
 #include "proto/channel.h"
 
-/* Serves until the daemon hangs up, which is success. What it opened ends with the process. */
-bool worker_run(struct channel *channel, const char *program_cache, struct error *error);
+struct worker_options {
+    const char *program_cache; /* or NULL */
+    bool is_sandbox;           /* it gets nothing but errands */
+};
+
+/* Returns true once the daemon hangs up. It cleans up nothing: the process is to exit. */
+bool worker_run(struct channel *channel, const struct worker_options *options, struct error *error);

@@ -14,10 +14,10 @@
 #define CHECKSUM_BYTES sizeof(XXH64_hash_t)
 
 bool cache_path(char path[PATH_MAX], const char *folder, const struct device_info *info,
-                const struct recipe *recipe)
+                const struct blueprint *blueprint)
 {
     const char *const facts[] = {info->platform, info->vendor, info->name, info->driver,
-                                 recipe->options};
+                                 blueprint->options};
     XXH3_state_t *state = XXH3_createState();
 
     if (!state)
@@ -25,8 +25,8 @@ bool cache_path(char path[PATH_MAX], const char *folder, const struct device_inf
     XXH3_128bits_reset(state);
     for (size_t i = 0; i < COUNT_OF(facts); i++)
         XXH3_128bits_update(state, facts[i], strlen(facts[i]) + 1);
-    for (size_t i = 0; i < PROGRAM_SOURCES && recipe->sources[i]; i++)
-        XXH3_128bits_update(state, recipe->sources[i], strlen(recipe->sources[i]) + 1);
+    for (size_t i = 0; i < blueprint->count; i++)
+        XXH3_128bits_update(state, blueprint->sources[i], strlen(blueprint->sources[i]) + 1);
     XXH128_hash_t key = XXH3_128bits_digest(state);
     XXH3_freeState(state);
     return snprintf(path, PATH_MAX, "%s/%016" PRIx64 "%016" PRIx64 ".bin", folder, key.high64,

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "kernels/runtime/program.h"
+#include "kernels/runtime/compile.h"
 
 #include <limits.h>
 
@@ -15,9 +15,9 @@ struct binary {
     size_t size;
 };
 
-/* Where the recipe's binary for that device and driver belongs. */
+/* Where the program's binary for that device and driver belongs. */
 bool cache_path(char path[PATH_MAX], const char *folder, const struct device_info *info,
-                const struct recipe *recipe);
+                const struct blueprint *blueprint);
 
 bool cache_load(const char *path, struct binary *binary);
 

@@ -253,6 +253,21 @@ cl_command_queue device_new_queue(const struct device *device, struct error *err
     return opencl_check(status, "making a queue", error) ? queue : NULL;
 }
 
+bool device_is_sound(const struct device *device, cl_command_queue queue)
+{
+    const cl_uint sent = 0x600d;
+    cl_uint received = 0;
+    cl_mem memory = clCreateBuffer(device->context, CL_MEM_READ_WRITE, sizeof sent, NULL, NULL);
+
+    if (!memory)
+        return false;
+    bool is_sound =
+        !clEnqueueWriteBuffer(queue, memory, CL_TRUE, 0, sizeof sent, &sent, 0, NULL, NULL) &&
+        !clEnqueueReadBuffer(queue, memory, CL_TRUE, 0, sizeof sent, &received, 0, NULL, NULL);
+    clReleaseMemObject(memory);
+    return is_sound && received == sent;
+}
+
 static bool start(struct device *device, const char *cache_dir, struct error *error)
 {
     cl_context_properties properties[] = {CL_CONTEXT_PLATFORM,

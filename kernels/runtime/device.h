@@ -52,6 +52,9 @@ void device_close(struct device *device);
 /* Another in-order queue with profiling, for the caller to release. */
 cl_command_queue device_new_queue(const struct device *device, struct error *error);
 
+/* Whether it still does what it is told, after something has failed. Waits for the queue. */
+bool device_is_sound(const struct device *device, cl_command_queue queue);
+
 /* True for CL_SUCCESS; otherwise an error that names `what` and the status. */
 bool opencl_check(cl_int status, const char *what, struct error *error);
 

@@ -15,7 +15,7 @@
 struct memory {
     struct device *device;
     cl_command_queue setup; /* for commands that must not wait behind any order */
-    uint64_t largest_wrap;
+    uint64_t largest_wrap, guard_bytes;
     struct segment *segments;
     struct allocation **blocks; /* by id */
     size_t block_capacity;
@@ -97,11 +97,16 @@ static struct segment *find_segment(const struct memory *memory, int number)
     return segment;
 }
 
+void memory_guard_segments(struct memory *memory, uint64_t bytes)
+{
+    memory->guard_bytes = bytes;
+}
+
 bool memory_add_segment(struct memory *memory, int number, int fd, struct error *error)
 {
     if (find_segment(memory, number))
         return error_set(error, ERROR_EXISTS, "segment %d was shared twice", number);
-    struct segment *segment = segment_open(number, fd);
+    struct segment *segment = segment_open(number, fd, memory->guard_bytes);
     if (!segment)
         return error_no_memory(error);
     HASH_ADD_INT(memory->segments, number, segment);
@@ -146,6 +151,22 @@ static bool locate(const struct memory *memory, const struct home *home, uint64_
                          "%" PRIu64 " bytes at %" PRIu64 " reach past a segment of %" PRIu64, bytes,
                          span->start, segment->size);
     return true;
+}
+
+bool memory_visit(struct memory *memory, const struct visit *visit, struct host_operand *operand,
+                  struct error *error)
+{
+    struct span span;
+
+    *operand = (struct host_operand){visit->operand, visit->access, .view = visit->view,
+                                     .stamp = visit->stamp};
+    if (view_count(&visit->view) == 0)
+        return true;
+    if (!locate(memory, &visit->home, 0, 0, visit->access & ACCESS_WRITE, &span, error))
+        return false;
+    operand->segment = span.segment;
+    operand->bytes = span.segment->bytes + span.start;
+    return view_check(&visit->view, span.segment->size - span.start, error);
 }
 
 /* Blocks */
@@ -398,15 +419,21 @@ static cl_mem wrap_span(const struct memory *memory, struct span *spans, int ind
     return admission->wraps[index];
 }
 
+static bool is_unused(const struct order *order, int operand)
+{
+    return order->errand.stay && order->call.operands[operand].access == ACCESS_NONE;
+}
+
 static bool admit_task(struct memory *memory, const struct order *order,
                        struct admission *admission, struct error *error)
 {
-    int count = op_get(order->call.op)->operand_count;
+    int count = order->errand.stay ? LIMIT_OPERANDS : op_get(order->call.op)->operand_count;
     struct span spans[LIMIT_OPERANDS] = {0};
 
     admission->call = order->call;
     for (int i = 0; i < count; i++)
-        if (!admit_operand(memory, &order->bindings[i], i, admission, &spans[i], error))
+        if (!is_unused(order, i) &&
+            !admit_operand(memory, &order->bindings[i], i, admission, &spans[i], error))
             return false;
     merge_spans(spans);
     for (int i = 0; i < count; i++) {
@@ -432,7 +459,7 @@ bool memory_admit(struct memory *memory, const struct order *order,
     for (size_t i = 0; i < order->transfer_count; i++)
         if (!admit_transfer(memory, &transfers[i], admission, error))
             return false;
-    return !order->has_task || admit_task(memory, order, admission, error);
+    return (!order->has_task && !order->errand.stay) || admit_task(memory, order, admission, error);
 }
 
 void admission_release(struct admission *admission)
@@ -440,6 +467,11 @@ void admission_release(struct admission *admission)
     for (size_t i = 0; i < LIMIT_OPERANDS; i++)
         if (admission->wraps[i])
             clReleaseMemObject(admission->wraps[i]);
+}
+
+void memory_make_room(struct memory *memory, uint64_t bytes)
+{
+    pool_make_room(&memory->pool, bytes);
 }
 
 bool memory_wants_growth(const struct memory *memory)

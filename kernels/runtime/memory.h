@@ -6,8 +6,7 @@
  */
 #pragma once
 
-#include "kernels/runtime/device.h"
-#include "proto/order.h"
+#include "kernels/engine.h"
 
 struct memory;
 
@@ -30,6 +29,9 @@ struct memory_usage {
 struct memory *memory_open(struct device *device, struct error *error);
 void memory_close(struct memory *memory);
 
+/* Later segments get so many pages' bytes on either side, where a stray access faults. */
+void memory_guard_segments(struct memory *memory, uint64_t bytes);
+
 /* Does not keep `fd`. If it cannot be mapped, the orders that use it are refused. */
 bool memory_add_segment(struct memory *memory, int number, int fd, struct error *error);
 
@@ -41,6 +43,13 @@ void memory_free_block(struct memory *memory, uint32_t id);
 bool memory_admit(struct memory *memory, const struct order *order,
                   const struct transfer *transfers, struct admission *admission,
                   struct error *error);
+
+/* Finds and checks a visit. One without elements has no bytes and no segment. */
+bool memory_visit(struct memory *memory, const struct visit *visit, struct host_operand *operand,
+                  struct error *error);
+
+/* Frees what is only kept for reuse, as far as stays and goods of that size need it. */
+void memory_make_room(struct memory *memory, uint64_t bytes);
 
 /* Due once the order's commands are complete, even if it was not admitted. */
 void admission_release(struct admission *admission);

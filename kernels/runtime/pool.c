@@ -280,6 +280,11 @@ uint64_t pool_allow_scratch(struct pool *pool, uint64_t bytes)
     return bytes;
 }
 
+void pool_make_room(struct pool *pool, uint64_t bytes)
+{
+    evict_for(pool, bytes + pool->device->scratch.bytes);
+}
+
 void pool_trim(struct pool *pool)
 {
     finish_growth(pool);

@@ -52,6 +52,9 @@ void pool_give(struct pool *pool, struct allocation *allocation);
 /* Clears the way for up to `bytes` of scratch memory, and returns how much that is. */
 uint64_t pool_allow_scratch(struct pool *pool, uint64_t bytes);
 
+/* Frees idle allocations, as far as `bytes` that are allocated elsewhere need it. */
+void pool_make_room(struct pool *pool, uint64_t bytes);
+
 /* Whether pool_grow has something to do. */
 bool pool_wants_growth(const struct pool *pool);
 

@@ -1,7 +1,6 @@
 /* One lock guards all the lists and states here. It is never held across a call to the driver. */
 #include "kernels/runtime/program.h"
 
-#include "kernels/runtime/cache.h"
 #include "proto/list.h"
 
 #include <pthread.h>
@@ -51,130 +50,37 @@ struct shape {
     UT_hash_handle hh;
 };
 
-/* Quotes the build log from the line of its first error. */
-static void explain_build(const struct device *device, cl_program handle, struct error *error)
+/* A binary may not say what its kernels' arguments are. The drivers have caches of their own. */
+static bool is_cacheable(const struct blueprint *blueprint)
 {
-    size_t size = 0;
-
-    clGetProgramBuildInfo(handle, device->id, CL_PROGRAM_BUILD_LOG, 0, NULL, &size);
-    char *log = calloc(size + 1, 1);
-    if (!log)
-        return;
-    clGetProgramBuildInfo(handle, device->id, CL_PROGRAM_BUILD_LOG, size, log, NULL);
-    char *line = strstr(log, "error");
-    while (line && line > log && line[-1] != '\n')
-        line--;
-    for (char *end = log; (end = strchr(end, '\n'));)
-        *end = ' ';
-    error_format(error, error->code, "%s: %s", error->message, line ? line : log);
-    free(log);
+    return !strstr(blueprint->options, "-cl-kernel-arg-info");
 }
 
-/* Releases the program if it does not build. */
-static cl_program compile(const struct device *device, cl_program handle, const char *options,
-                          struct error *error)
+cl_program program_build(struct device *device, const struct blueprint *blueprint, char **log,
+                         struct error *error)
 {
-    cl_int status = clBuildProgram(handle, 1, &device->id, options, NULL, NULL);
+    struct programs *programs = device->programs;
+    struct compilation compilation = {
+        .device = device, .cache_dir = is_cacheable(blueprint) ? programs->cache_dir : NULL};
+    cl_program handle = compile_source(&compilation, blueprint, error);
 
-    if (opencl_check(status, "building a program", error))
-        return handle;
-    explain_build(device, handle, error);
-    clReleaseProgram(handle);
-    return NULL;
-}
-
-static cl_program from_source(const struct device *device, const struct recipe *recipe,
-                              struct error *error)
-{
-    const char *sources[PROGRAM_SOURCES];
-    cl_uint count = 0;
-    cl_int status;
-
-    for (; count < PROGRAM_SOURCES && recipe->sources[count]; count++)
-        sources[count] = recipe->sources[count];
-    cl_program handle = clCreateProgramWithSource(device->context, count, sources, NULL, &status);
-    if (!opencl_check(status, "reading a program", error))
-        return NULL;
-    return compile(device, handle, recipe->options, error);
-}
-
-static cl_program load(const struct device *device, const struct binary *binary,
-                       const char *options, struct error *error)
-{
-    const unsigned char *bytes = (const unsigned char *)binary->bytes;
-    cl_int status;
-    cl_program handle = clCreateProgramWithBinary(device->context, 1, &device->id, &binary->size,
-                                                  &bytes, NULL, &status);
-
-    if (!opencl_check(status, "loading a program", error))
-        return NULL;
-    return compile(device, handle, options, error);
-}
-
-/* The cache holds what the driver made, so that a changed rewrite never meets a stale entry. */
-static cl_program from_binary(const struct device *device, const struct recipe *recipe,
-                              const struct binary *binary, struct error *error)
-{
-    struct binary rewritten = {0};
-
-    if (!recipe->rewrite)
-        return load(device, binary, recipe->options, error);
-    if (binary->bytes)
-        rewritten.bytes = recipe->rewrite(binary->bytes, binary->size, &rewritten.size);
-    if (!rewritten.bytes) {
-        error_format(error, ERROR_DEVICE_FAILED, "the driver's binary cannot be rewritten");
-        return NULL;
-    }
-    cl_program handle = load(device, &rewritten, recipe->options, error);
-    free(rewritten.bytes);
+    if (handle && compilation.was_loaded)
+        programs->loaded++;
+    else if (handle)
+        programs->built++;
+    *log = compilation.log;
     return handle;
 }
 
-/* Without bytes if the driver gives none. */
-static struct binary extract_binary(cl_program handle)
+static cl_program build(struct device *device, const struct recipe *recipe, struct error *error)
 {
-    struct binary binary = {0};
+    struct blueprint blueprint = {recipe->sources, 0, recipe->options, recipe->rewrite};
+    char *log;
 
-    clGetProgramInfo(handle, CL_PROGRAM_BINARY_SIZES, sizeof binary.size, &binary.size, NULL);
-    if (binary.size > 0 && (binary.bytes = calloc(binary.size + 1, 1)) &&
-        !clGetProgramInfo(handle, CL_PROGRAM_BINARIES, sizeof binary.bytes, &binary.bytes, NULL))
-        return binary;
-    free(binary.bytes);
-    return (struct binary){0};
-}
-
-static cl_program build(const struct device *device, const struct recipe *recipe,
-                        struct error *error)
-{
-    const char *folder = device->programs->cache_dir;
-    char path[PATH_MAX];
-    bool is_cached = folder && cache_path(path, folder, &device->info, recipe);
-    struct binary binary;
-    cl_program handle;
-
-    if (is_cached && cache_load(path, &binary)) {
-        handle = from_binary(device, recipe, &binary, error);
-        free(binary.bytes);
-        if (handle) {
-            device->programs->loaded++;
-            return handle;
-        }
-    }
-    handle = from_source(device, recipe, error);
-    if (!handle)
-        return NULL;
-    device->programs->built++;
-    if (!is_cached && !recipe->rewrite)
-        return handle;
-
-    binary = extract_binary(handle);
-    if (is_cached && binary.bytes)
-        cache_store(path, &binary);
-    if (recipe->rewrite) {
-        clReleaseProgram(handle);
-        handle = from_binary(device, recipe, &binary, error);
-    }
-    free(binary.bytes);
+    while (blueprint.count < PROGRAM_SOURCES && recipe->sources[blueprint.count])
+        blueprint.count++;
+    cl_program handle = program_build(device, &blueprint, &log, error);
+    free(log);
     return handle;
 }
 
@@ -230,6 +136,11 @@ struct program *program_get(struct device *device, const struct recipe *recipe, 
     }
     pthread_mutex_unlock(&programs->lock);
     return program;
+}
+
+cl_program program_handle(const struct program *program)
+{
+    return program->handle;
 }
 
 static cl_kernel find_kernel(struct program *program, const char *name)
@@ -315,6 +226,21 @@ bool programs_note_launch(struct programs *programs, cl_kernel kernel, const siz
     }
     pthread_mutex_unlock(&programs->lock);
     return is_first;
+}
+
+void programs_forget_kernel(struct programs *programs, cl_kernel kernel)
+{
+    struct shape *shape;
+    struct shape *next;
+
+    pthread_mutex_lock(&programs->lock);
+    HASH_ITER (hh, programs->shapes, shape, next) {
+        if (shape->key.kernel != kernel)
+            continue;
+        HASH_DEL(programs->shapes, shape);
+        free(shape);
+    }
+    pthread_mutex_unlock(&programs->lock);
 }
 
 void programs_count(struct programs *programs, uint64_t *built, uint64_t *loaded)

@@ -1,7 +1,7 @@
 /* Programs: each is built once for a device, and cached in memory and on disk. Thread-safe. */
 #pragma once
 
-#include "kernels/runtime/device.h"
+#include "kernels/runtime/compile.h"
 
 #define PROGRAM_SOURCES 10
 #define PROGRAM_OPTION_BYTES 256
@@ -19,6 +19,13 @@ struct program;
 /* Builds if need be; quick otherwise. A failure is remembered. The device owns the program. */
 struct program *program_get(struct device *device, const struct recipe *recipe,
                             struct error *error);
+
+/* For stay_kernel. */
+cl_program program_handle(const struct program *program);
+
+/* Builds a program that is the caller's to keep. `*log` is that of struct compilation. */
+cl_program program_build(struct device *device, const struct blueprint *blueprint, char **log,
+                         struct error *error);
 
 /*
  * A kernel of the program, which owns it. Arguments are not thread-safe: a kernel belongs to its
@@ -38,6 +45,9 @@ void program_reject(struct program *program, const struct error *reason);
  */
 bool programs_note_launch(struct programs *programs, cl_kernel kernel, const size_t global[3],
                           const size_t local[3]);
+
+/* For a kernel that is about to be released. */
+void programs_forget_kernel(struct programs *programs, cl_kernel kernel);
 
 /* How many programs were built from source, and how many came from the disk. */
 void programs_count(struct programs *programs, uint64_t *built, uint64_t *loaded);

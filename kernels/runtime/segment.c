@@ -12,6 +12,38 @@
 /* Whoever moves this fraction of a segment is likely to go on. */
 #define PINNING_FRACTION 16
 
+static uint64_t guarded_size(const struct segment *segment)
+{
+    return segment->size + 2 * segment->guard_bytes;
+}
+
+static void *map_at(struct segment *segment, int fd, void *place)
+{
+    int fixed = place ? MAP_FIXED : 0;
+
+    /* The descriptor's mode or a seal may forbid writing. */
+    void *bytes = mmap(place, segment->size, PROT_READ | PROT_WRITE, MAP_SHARED | fixed, fd, 0);
+    segment->is_writable = bytes != MAP_FAILED;
+    if (!segment->is_writable)
+        bytes = mmap(place, segment->size, PROT_READ, MAP_SHARED | fixed, fd, 0);
+    /* Before Linux 6.7 a write seal forbids even that. Pages that stay clean are still shared. */
+    if (bytes == MAP_FAILED && errno == EPERM)
+        bytes = mmap(place, segment->size, PROT_READ, MAP_PRIVATE | fixed, fd, 0);
+    return bytes;
+}
+
+static void *map_guarded(struct segment *segment, int fd)
+{
+    char *area = mmap(NULL, guarded_size(segment), PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    if (area == MAP_FAILED)
+        return area;
+    void *bytes = map_at(segment, fd, area + segment->guard_bytes);
+    if (bytes == MAP_FAILED)
+        munmap(area, guarded_size(segment));
+    return bytes;
+}
+
 static bool map(struct segment *segment, int fd)
 {
     struct stat status;
@@ -19,15 +51,7 @@ static bool map(struct segment *segment, int fd)
     if (fstat(fd, &status))
         return false;
     segment->size = status.st_size;
-
-    /* The descriptor's mode or a seal may forbid writing. */
-    void *bytes = mmap(NULL, segment->size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    segment->is_writable = bytes != MAP_FAILED;
-    if (!segment->is_writable)
-        bytes = mmap(NULL, segment->size, PROT_READ, MAP_SHARED, fd, 0);
-    /* Before Linux 6.7 a write seal forbids even that. Pages that stay clean are still shared. */
-    if (bytes == MAP_FAILED && errno == EPERM)
-        bytes = mmap(NULL, segment->size, PROT_READ, MAP_PRIVATE, fd, 0);
+    void *bytes = segment->guard_bytes > 0 ? map_guarded(segment, fd) : map_at(segment, fd, NULL);
     if (bytes == MAP_FAILED)
         return false;
     segment->bytes = bytes;
@@ -36,13 +60,14 @@ static bool map(struct segment *segment, int fd)
     return true;
 }
 
-struct segment *segment_open(int number, int fd)
+struct segment *segment_open(int number, int fd, uint64_t guard_bytes)
 {
     struct segment *segment = calloc(1, sizeof *segment);
 
     if (!segment)
         return NULL;
     segment->number = number;
+    segment->guard_bytes = guard_bytes;
     if (!map(segment, fd))
         segment->failure = errno;
     return segment;
@@ -54,7 +79,7 @@ static void CL_CALLBACK unmap(cl_mem whole, void *context)
 
     (void)whole;
     if (segment->bytes)
-        munmap(segment->bytes, segment->size);
+        munmap(segment->bytes - segment->guard_bytes, guarded_size(segment));
     free(segment);
 }
 

@@ -1,4 +1,7 @@
-/* A memfd that this process has mapped, and the device's ways into it. Launching thread only. */
+/*
+ * A memfd that this process has mapped, and the device's ways into it. Only the launching thread
+ * changes it. Others may read the mapping and `pinning`, and call segment_wrap.
+ */
 #pragma once
 
 #include "kernels/runtime/device.h"
@@ -13,9 +16,10 @@ struct segment {
     int failure; /* the errno if it could not be mapped */
     char *bytes;
     uint64_t size;
+    uint64_t guard_bytes; /* on either side, where any access faults */
     bool is_writable;
-    cl_mem whole;             /* wraps all of it, once that was needed */
-    cl_command_queue pinning; /* set while `whole` is mapped, which pins the pages */
+    cl_mem whole;                     /* wraps all of it, once that was needed */
+    _Atomic cl_command_queue pinning; /* set while `whole` is mapped, which pins the pages */
     bool has_tried_pinning;
     uint64_t traffic; /* transferred while unpinned */
     uint64_t touched; /* a guess at how much has been faulted in */
@@ -23,7 +27,7 @@ struct segment {
 };
 
 /* Does not keep `fd`. NULL only for lack of memory: otherwise see `failure`. */
-struct segment *segment_open(int number, int fd);
+struct segment *segment_open(int number, int fd, uint64_t guard_bytes);
 
 /* No command may still use it. */
 void segment_close(struct segment *segment);

@@ -64,6 +64,8 @@ static bool adjust(void *context, struct device_info *info)
     info->memory_mode = rig->mode;
     if (rig->memory_bytes > 0)
         info->memory_bytes = rig->memory_bytes;
+    if (rig->id)
+        return strcmp(info->id, rig->id) == 0;
     return rig->named++ == rig->only || rig->only == RIG_ALL_DEVICES;
 }
 
@@ -103,6 +105,15 @@ static void on_report(void *context, int device, const struct report *report)
     rig->reports[rig->reported++ % RIG_REPORTS] = *report;
 }
 
+static void on_answer(void *context, int device, const struct report *report, const void *answer,
+                      size_t size)
+{
+    struct rig *rig = context;
+
+    assert_int_equal(device, 0);
+    rig->on_answer(report, answer, size);
+}
+
 bool rig_try_open(struct rig *rig, struct error *error)
 {
     struct fleet_options options = {.cache_dir = rig->cache_dir,
@@ -112,7 +123,9 @@ bool rig_try_open(struct rig *rig, struct error *error)
                                     .on_up = on_up,
                                     .on_down = on_down,
                                     .on_prepared = on_prepared,
-                                    .on_report = on_report};
+                                    .on_report = on_report,
+                                    .on_answer = on_answer,
+                                    .sandbox_idle_seconds = rig->sandbox_idle_seconds};
 
     assert_int_equal(uv_loop_init(&rig->loop), 0);
     rig->fleet = fleet_open(&rig->loop, &options, error);

@@ -14,11 +14,13 @@
 
 struct rig {
     /* Set before rig_open. Orders go to the first device that is kept. */
-    int only; /* the place of the one device to keep, or RIG_ALL_DEVICES */
+    int only;       /* the place of the one device to keep, or RIG_ALL_DEVICES */
+    const char *id; /* or else its id, unless this is NULL */
     enum memory_mode mode;
     uint64_t memory_bytes; /* or 0 */
     const char *program;   /* or NULL for the one that was built */
     const char *cache_dir;
+    double sandbox_idle_seconds;
 
     uv_loop_t loop;
     struct fleet *fleet;
@@ -29,6 +31,7 @@ struct rig {
     uint32_t epoch;
     int sent, reported; /* orders; an order's id is how many came before it */
     struct report reports[RIG_REPORTS];
+    void (*on_answer)(const struct report *report, const void *answer, size_t size);
 };
 
 /* A shared array. */

@@ -1,0 +1,15 @@
+/* What the kernel says of a process of ours. All zeros where it says nothing. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct vitals {
+    double processor_seconds;
+    bool is_active; /* some thread wants a processor or waits for a disk, or it has a child */
+};
+
+struct vitals vitals_take(int pid);
+
+/* Host memory that is the process's own, so without arrays and libraries. */
+uint64_t vitals_private_bytes(int pid);
