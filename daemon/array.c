@@ -61,6 +61,17 @@ bool array_allocate(struct array *array, enum backing_use use, struct error *err
     return true;
 }
 
+bool array_set_sparse(struct array *array, const struct csr *csr, struct error *error)
+{
+    struct csr *copy = csr ? malloc(sizeof *copy) : NULL;
+
+    if (csr && !copy)
+        return error_no_memory(error);
+    free(array->sparse);
+    array->sparse = csr ? memcpy(copy, csr, sizeof *copy) : NULL;
+    return true;
+}
+
 struct array *array_hold(struct array *array)
 {
     array->references++;
@@ -74,6 +85,7 @@ void array_drop(void *held)
     if (!array || --array->references > 0)
         return;
     close_backing(array, array->backing, array->sched);
+    free(array->sparse);
     free(array);
 }
 

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "daemon/memory.h"
+#include "proto/csr.h"
 
 #include <msgpack.h>
 #include <uthash.h>
@@ -31,6 +32,7 @@ struct array {
     struct view view;    /* dense; as of the last job submitted */
     struct view settled; /* as of the last job finished */
     unsigned reshapers;  /* the open jobs between the two */
+    struct csr *sparse;  /* or NULL. Its views are then of uint8. */
 
     uint64_t id;
     char *name;
@@ -49,7 +51,7 @@ struct array {
     bool is_being_stored;  /* it is on its way to being persistent */
     bool is_frozen;        /* a job that writes it could not be ended on disk, and will run again */
     struct job *writer;    /* the durable job that is loaded to write it */
-    size_t durable_users;  /* operands of open durable jobs */
+    size_t durable_users;  /* operands of open durable jobs, if it is persistent */
 };
 
 struct array_table {
@@ -61,6 +63,9 @@ struct array_table {
 struct array *array_new(struct user *user, const struct view *view, uint64_t size,
                         struct error *error);
 bool array_allocate(struct array *array, enum backing_use use, struct error *error);
+
+/* Says that its bytes are a sparse matrix that is laid out so, or with NULL that they are not. */
+bool array_set_sparse(struct array *array, const struct csr *csr, struct error *error);
 
 struct array *array_hold(struct array *array);
 

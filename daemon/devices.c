@@ -245,16 +245,22 @@ static void on_prepared(void *context, int device, int kind, const struct error 
     scheduler_device_prepared(server->scheduler, device, kind, failure);
 }
 
-static void on_report(void *context, int device, const struct report *report)
+static void on_answer(void *context, int device, const struct report *report, const void *answer,
+                      size_t size)
 {
     struct server *server = context;
     double now = server_now(server);
 
-    scheduler_device_report(server->scheduler, device, report);
+    scheduler_device_answer(server->scheduler, device, report, answer, size);
     if (server->devices.save_time == 0) {
         server->devices.save_time = now + SAVE_SECONDS;
         dispatcher_sweep_soon(&server->dispatcher);
     }
+}
+
+static void on_report(void *context, int device, const struct report *report)
+{
+    on_answer(context, device, report, NULL, 0);
 }
 
 /* Life cycle */
@@ -268,7 +274,8 @@ bool devices_open(struct server *server, struct error *error)
                                     .on_up = on_up,
                                     .on_down = on_down,
                                     .on_prepared = on_prepared,
-                                    .on_report = on_report};
+                                    .on_report = on_report,
+                                    .on_answer = on_answer};
     struct error cause;
 
     server->fleet = fleet_open(&server->loop, &options, &cause);

@@ -19,10 +19,15 @@ static void tell_worker(struct server *server, const struct decision *decision)
         return;
     if (decision->kind == DECIDE_PREPARE)
         fleet_prepare(fleet, decision->device, decision->call);
+    else if (decision->kind == DECIDE_ORDER && decision->order->errand.stay)
+        fleet_send_errand(fleet, decision->device, decision->order, decision->transfers,
+                          &decision->baggage);
     else if (decision->kind == DECIDE_ORDER)
         fleet_send(fleet, decision->device, decision->order, decision->transfers);
     else if (decision->kind == DECIDE_FREE_BLOCK)
         fleet_free_block(fleet, decision->device, decision->block);
+    else if (decision->kind == DECIDE_END_STAY)
+        fleet_end_stay(fleet, decision->device, decision->stay);
     else if (decision->kind == DECIDE_TRIM)
         fleet_trim(fleet, decision->device);
     else

@@ -33,52 +33,20 @@ bool option_name(const msgpack_object *map, const char *key, char name[LIMIT_NAM
     return name[0] || error_set(error, ERROR_BAD_ARGUMENT, "%s must not be empty", key);
 }
 
-static bool parse_operand(struct document_operand *operand, const msgpack_object *value,
-                          size_t *fd_count, struct error *error)
+static bool parse_operation(struct document *document, struct error *error)
 {
-    if (!array_parse(value, &operand->spec, error))
-        return false;
-    if (operand->spec.form == ARRAY_FILE)
-        return error_set(
-            error, ERROR_BAD_ARGUMENT,
-            "the daemon opens no file for a client; hc-submit reads {\"file\"} arrays");
-    if (operand->spec.form == ARRAY_FD)
-        operand->fd_index = (*fd_count)++;
-    return true;
-}
-
-static bool parse_argument(struct document *document, const msgpack_object_kv *argument,
-                           size_t *fd_count, struct error *error)
-{
-    const struct op *op = op_get(document->call.op);
-    const msgpack_object_str *name = &argument->key.via.str;
-    bool is_given = argument->val.type != MSGPACK_OBJECT_NIL;
-    int index = op_operand_index(op, name->ptr, name->size);
-
-    if (index >= 0)
-        return !is_given ||
-               parse_operand(&document->operands[index], &argument->val, fd_count, error) ||
-               error_context(error, "%s", op->operands[index].name);
-
-    const struct param_spec *param = op_param(op, name->ptr, name->size, error);
-    return param && (!is_given || call_set_param(&document->call, param, &argument->val, error));
-}
-
-static bool parse_call(struct document *document, struct error *error)
-{
-    const msgpack_object *args = value_get(document->map, "args");
     char name[LIMIT_NAME_BYTES + 1];
-    size_t fd_count = 0;
-    enum op_id op;
 
-    if (!value_text(value_get(document->map, "op"), "op", name, sizeof name, error) ||
-        !op_find(name, strlen(name), &op, error) || !value_map(args, "args", NULL, error))
+    document->args = value_get(document->map, "args");
+    if (!value_text(value_get(document->map, "op"), "op", name, sizeof name, error))
         return false;
-    call_init(&document->call, op);
-    for (uint32_t i = 0; i < args->via.map.size; i++)
-        if (!parse_argument(document, &args->via.map.ptr[i], &fd_count, error))
-            return false;
-    return true;
+    document->is_procedure =
+        procedure_find(name, strlen(name), document->args, &document->procedure);
+    if (!document->is_procedure && !op_find(name, strlen(name), &document->op, error))
+        return false;
+    document->name = document->is_procedure ? procedure_get(document->procedure)->name
+                                            : op_get(document->op)->name;
+    return value_map(document->args, "args", NULL, error);
 }
 
 static bool parse_device(struct document *document, const struct devices *devices,
@@ -137,7 +105,7 @@ bool document_parse(struct document *document, const msgpack_object *map,
                                        "label", "after", "keep",   "explain",  "trace",   NULL};
 
     *document = (struct document){.map = map, .after = value_get(map, "after")};
-    return value_map(map, "a job", keys, error) && parse_call(document, error) &&
+    return value_map(map, "a job", keys, error) && parse_operation(document, error) &&
            parse_device(document, devices, error) && parse_priority(document, error) &&
            parse_timeout(document, error) && option_name(map, "key", document->key, error) &&
            option_name(map, "label", document->label, error) &&

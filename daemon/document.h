@@ -1,19 +1,18 @@
-/* Job documents: reading one, without looking at any array or job that it names. */
+/* Job documents: reading all of one but its arguments. */
 #pragma once
 
 #include "daemon/devices.h"
-#include "proto/array.h"
 #include "scheduler/scheduler.h"
 
 /* It points into the value that it was read from. */
 struct document {
-    const msgpack_object *map;
-    struct call call; /* with its parameters, but no operands yet */
-    struct document_operand {
-        struct array_spec spec; /* its `map` is NULL if the operand was left out */
-        size_t fd_index;        /* of its descriptor, among the message's */
-        bool is_writable;       /* whether that descriptor is; known once the operand is bound */
-    } operands[LIMIT_OPERANDS];
+    const msgpack_object *map, *args;
+    const char *name; /* of its operation; static */
+    bool is_procedure;
+    union {
+        enum op_id op;
+        enum procedure_id procedure;
+    };
 
     uint64_t devices;
     bool force_split;

@@ -2,43 +2,36 @@
 #pragma once
 
 #include "daemon/after.h"
-#include "daemon/array.h"
 #include "daemon/document.h"
-
-/* Where an operand's array came from, which is also how an output goes back. */
-enum origin {
-    ORIGIN_PRIVATE, /* inline or left out; it goes back inline */
-    ORIGIN_NEW,     /* likewise, but it goes back as a new array */
-    ORIGIN_VALUE,   /* it holds a scalar result, which goes back as a number */
-    ORIGIN_ID,
-    ORIGIN_NAME,
-    ORIGIN_FD,
-};
+#include "daemon/operand.h"
+#include "proto/csr.h"
 
 struct draft {
     struct document document;
-    struct array *arrays[LIMIT_OPERANDS]; /* each with a reference */
-    enum origin origins[LIMIT_OPERANDS];
-    struct view views[LIMIT_OPERANDS]; /* as the client sees them, unlike those in the call */
+    struct call call; /* unless it is a procedure */
+    struct operands operands;
     struct after after;
 };
 
-/* Gives an operand its array, and takes the reference. */
-void draft_bind(struct draft *draft, int operand, struct array *array, const struct view *view,
-                enum origin origin);
+/* What one of a document's arrays stands for: one operand, or three if it is sparse. */
+struct given {
+    bool is_sparse;
+    int64_t rows, columns;
+    struct job_operand parts[CSR_PARTS];
+};
 
-/* Checks the call, once the given operands are bound, and gives the other operands their arrays. */
-bool draft_complete(struct draft *draft, struct user *user, struct error *error);
+/* `given` comes zeroed. The draft takes the references that are left in it, even on failure. */
+typedef bool draft_binder(void *context, const msgpack_object *descriptor, struct given *given,
+                          struct error *error);
 
-/* The first operand that has the same array. */
-int draft_first_use(const struct draft *draft, int operand);
+/*
+ * Reads a job, binding its arrays in the document's order, checks it, and makes the arrays of its
+ * new outputs, without homes. The draft must be zeroed, and freed even if this fails.
+ */
+bool draft_read(struct draft *draft, const msgpack_object *map, struct user *user,
+                draft_binder *bind, void *context, struct error *error);
 
-/* All that the job does to the array, through any operand. */
-enum access draft_access(const struct draft *draft, const struct array *array);
+/* Clean lines that show why draft_read failed, for the caller to free; or NULL. */
+char *draft_log(const struct draft *draft);
 
 void draft_free(struct draft *draft);
-
-static inline const struct op *draft_op(const struct draft *draft)
-{
-    return op_get(draft->document.call.op);
-}

@@ -17,3 +17,6 @@ bool intake_read(struct draft *draft, struct request *request, struct error *err
  * the draft.
  */
 bool intake_fill(struct request *request, request_step *filled, struct error *error);
+
+/* Fails the request, with the draft's log if it has one. */
+void intake_refuse(const struct draft *draft, struct request *request, const struct error *error);

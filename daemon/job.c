@@ -3,6 +3,7 @@
 #include "daemon/connection.h"
 #include "daemon/durable/durable.h"
 #include "daemon/durable/wait.h"
+#include "daemon/excerpt.h"
 #include "daemon/result.h"
 #include "daemon/server.h"
 #include "daemon/sharing.h"
@@ -68,17 +69,10 @@ static void free_job(struct job *job)
         HASH_DELETE(by_id, job->user->server->jobs.by_id, job);
     list_remove(&job->link);
     free(job->facts.estimates);
+    free(job->log);
     free(job->key);
     free(job->label);
     free(job);
-}
-
-static void release_arrays(struct job *job)
-{
-    for (int i = 0; i < LIMIT_OPERANDS; i++) {
-        array_drop(job->operands[i].array);
-        job->operands[i].array = NULL;
-    }
 }
 
 void jobs_free(struct server *server)
@@ -88,7 +82,7 @@ void jobs_free(struct server *server)
     /* Only a start that failed after replaying some jobs leaves any open. */
     HASH_ITER (by_id, server->jobs.by_id, job, next) {
         durable_free(job->durable);
-        release_arrays(job);
+        operands_free(&job->operands);
         free_job(job);
     }
 }
@@ -112,12 +106,13 @@ static struct job *new_job(const struct document *document, struct user *user, u
     }
     *job = (struct job){.id = id,
                         .user = user,
-                        .op = document->call.op,
+                        .op = document->name,
                         .priority = document->priority,
                         .key = document->key[0] ? strdup(document->key) : NULL,
                         .label = document->label[0] ? strdup(document->label) : NULL,
                         .submitted = server_wall_time(server_now(user->server)),
                         .timeout = document->timeout,
+                        .keep = document->keep,
                         .explain = document->explain,
                         .trace = document->trace};
     list_init(&job->link);
@@ -132,20 +127,34 @@ static struct job *new_job(const struct document *document, struct user *user, u
     return job;
 }
 
+/* Values and memfds are read at home without anyone's asking for them. */
+static bool may_keep(const struct operands *operands)
+{
+    operands_for_each (operand, operands)
+        if (operand->origin == ORIGIN_VALUE ||
+            (operand->origin == ORIGIN_FD && operand_is_written(operand)))
+            return false;
+    return true;
+}
+
 static bool submit(struct job *job, const struct draft *draft, struct error *error)
 {
     struct server *server = job->user->server;
     const struct document *document = &draft->document;
+    const struct operands *operands = &draft->operands;
+    struct sched_array *procedure_arrays[LIMIT_PROCEDURE_OPERANDS];
     struct sched_job **after = NULL;
     struct job_spec spec = {
         .id = job->id,
         .owner = &job->ticket,
         .client = job->is_durable ? job->user->client : job->request->connection->client,
-        .call = &document->call,
+        .call = operands->procedure ? NULL : &draft->call,
+        .procedure = operands->procedure,
+        .procedure_arrays = procedure_arrays,
         .devices = document->devices,
         .force_split = document->force_split,
         .priority = document->priority,
-        .keep = document->keep,
+        .keep = document->keep && may_keep(operands),
         .is_gated = job->is_durable,
         .is_durable = job->is_durable,
         .wants_trace = document->trace,
@@ -160,33 +169,29 @@ static bool submit(struct job *job, const struct draft *draft, struct error *err
             after[spec.after_count++] = earlier->ticket.sched;
     }
     spec.after = after;
-    for (int i = 0; i < job_operand_count(job); i++)
-        spec.arrays[i] = draft->arrays[i]->sched;
+
+    struct sched_array **arrays = operands->procedure ? procedure_arrays : spec.arrays;
+    operands_for_each (operand, operands)
+        *arrays++ = operand->array ? operand->array->sched : NULL;
     job->ticket.sched = scheduler_submit(server->scheduler, &spec, error);
     free(after);
     return job->ticket.sched;
 }
 
-static bool reshapes_whole(const struct draft *draft, int operand)
+static void reshape_arrays(struct draft *draft)
 {
-    const struct operand *operands = draft->document.call.operands;
-    const struct array *array = draft->arrays[operand];
+    const struct operand *checked = draft->call.operands;
+    const struct operands *operands = &draft->operands;
 
-    return operands[operand].reshapes &&
-           view_equals(&operands[draft_first_use(draft, operand)].view, &array->view);
-}
+    for (int i = 0; i < operands->count; i++) {
+        struct job_operand *operand = &operands->all[i];
 
-static void take_operands(struct job *job, const struct draft *draft)
-{
-    for (int i = 0; i < job_operand_count(job); i++) {
-        const struct operand *given = &draft->document.call.operands[i];
-        struct job_operand *operand = &job->operands[i];
+        if (!checked[i].reshapes)
+            continue;
 
-        *operand = (struct job_operand){.array = array_hold(draft->arrays[i]),
-                                        .origin = draft->origins[i],
-                                        .is_written = given->access & ACCESS_WRITE,
-                                        .reshapes = reshapes_whole(draft, i),
-                                        .view = given->reshapes ? given->view : draft->views[i]};
+        int first = operands_index(operands, operands_first_use(operands, operand));
+        operand->view = checked[i].view;
+        operand->reshapes = view_equals(&checked[first].view, &operand->array->view);
         if (operand->reshapes) {
             operand->array->view = operand->view;
             operand->array->reshapers++;
@@ -194,8 +199,8 @@ static void take_operands(struct job *job, const struct draft *draft)
     }
 }
 
-struct job *job_open(const struct draft *draft, struct user *user, uint64_t id,
-                     struct request *request, struct error *error)
+struct job *job_open(struct draft *draft, struct user *user, uint64_t id, struct request *request,
+                     struct error *error)
 {
     struct job *job = new_job(&draft->document, user, id, error);
 
@@ -207,7 +212,10 @@ struct job *job_open(const struct draft *draft, struct user *user, uint64_t id,
         free_job(job);
         return NULL;
     }
-    take_operands(job, draft);
+    if (!draft->operands.procedure)
+        reshape_arrays(draft);
+    job->operands = draft->operands;
+    draft->operands = (struct operands){0};
     if (request)
         list_append(&request->connection->jobs, &job->link);
     user->open_jobs++;
@@ -230,6 +238,26 @@ void *job_make_temporary(void *context, void *ticket, uint64_t bytes, struct hom
     }
     *home = backing_home(backing);
     return backing;
+}
+
+struct sched_array *job_make_late(void *context, void *ticket, int index, const struct view *view,
+                                  struct error *error)
+{
+    struct job *job = CONTAINER_OF(ticket, struct job, ticket);
+    struct job_operand *operand = &job->operands.all[index];
+
+    (void)context;
+    array_drop(operand->array);
+    operand->view = *view;
+    operand->array = array_new(job->user, view, view_bytes(view), error);
+    if (operand->origin == ORIGIN_NEW)
+        operand->origin = ORIGIN_PRIVATE;
+    if (operand->array && job->request)
+        operands_route(&job->operands, operand, job->request->connection, job->keep);
+    if (operand->array && operands_house(&job->operands, operand, error))
+        return operand->array->sched;
+    error_format_context(error, "%s", operand->name);
+    return NULL;
 }
 
 /* Running */
@@ -281,6 +309,8 @@ void job_on_finished(struct job *job)
     if (job->timer)
         uv_close((uv_handle_t *)job->timer, free_handle);
     job->timer = NULL;
+    if (job_failure(job))
+        job->log = excerpt_log(job_facts(job)->log);
     if (job->is_durable)
         durable_on_finished(job);
     else if (job_failure(job))
@@ -309,6 +339,7 @@ static void copy_facts(struct job *job, const struct error *failure)
     struct estimate *estimates = size > 0 ? malloc(size) : NULL;
 
     job->facts = *facts;
+    job->facts.log = NULL;
     job->facts.estimates = estimates ? memcpy(estimates, facts->estimates, size) : NULL;
     job->facts.estimate_count = estimates ? facts->estimate_count : 0;
     if (failure)
@@ -320,11 +351,12 @@ static void settle_arrays(struct job *job)
 {
     bool has_written = job->state == JOB_DONE || (job->facts.has_written && !job->is_durable);
 
-    for (int i = 0; i < job_operand_count(job); i++) {
-        const struct job_operand *operand = &job->operands[i];
+    operands_for_each (operand, &job->operands) {
         struct array *array = operand->array;
 
-        if (operand->is_written && has_written)
+        if (!array)
+            continue;
+        if (operand_is_written(operand) && has_written)
             array->version++;
         if (operand->reshapes && has_written)
             array->settled = operand->view;
@@ -340,7 +372,7 @@ void job_wait(struct job *job, struct request *request)
     if (job_is_open(job))
         list_append(&job->waiters, &request->wait_link);
     else if (job_failure(job))
-        request_fail(request, job_failure(job));
+        request_fail_with_log(request, job_failure(job), job->log);
     else if (job->is_durable)
         wait_for_stored(request, job->id);
     else
@@ -388,7 +420,7 @@ void job_conclude(struct job *job, const struct error *failure)
     job->ticket.sched = NULL;
     job->facts.spans = NULL;
     job->facts.span_count = 0;
-    release_arrays(job);
+    operands_free(&job->operands);
 
     list_remove(&job->link);
     list_append(&table->recent, &job->link);

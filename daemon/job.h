@@ -14,14 +14,6 @@ enum job_state { JOB_QUEUED, JOB_RUNNING, JOB_DONE, JOB_FAILED, JOB_CANCELLED, J
 
 extern const char *const job_state_names[];
 
-struct job_operand {
-    struct array *array; /* with a reference */
-    enum origin origin;
-    bool is_written;
-    bool reshapes; /* the whole array takes the view's shape */
-    struct view view;
-};
-
 struct job {
     struct ticket ticket;
     uint64_t id;
@@ -30,19 +22,20 @@ struct job {
     struct user *user;
     enum job_state state;
 
-    enum op_id op;
+    const char *op; /* static */
     enum priority priority;
     char *key, *label; /* or NULL */
     double submitted;  /* seconds since 1970 */
     double timeout;
-    bool is_durable, explain, trace;
-    struct job_operand operands[LIMIT_OPERANDS];
+    bool is_durable, keep, explain, trace;
+    struct operands operands; /* while it is open */
 
     struct request *request;         /* the `run` of an open volatile job */
     struct durable *durable;         /* of an open durable job */
     struct list waiters, cancellers; /* requests */
     uv_timer_t *timer;               /* while a job with a timeout runs */
     struct job_facts facts;          /* once it is concluded; it owns the estimates */
+    char *log;                       /* clean lines that came with its failure, or NULL */
 };
 
 struct job_table {
@@ -59,10 +52,10 @@ void jobs_stop_all(struct server *server, const struct error *reason);
 
 /*
  * Hands a draft whose `after` is resolved to the scheduler: as a volatile job that answers the
- * request, or without a request as a durable one.
+ * request, or without a request as a durable one. Takes the draft's operands if it succeeds.
  */
-struct job *job_open(const struct draft *draft, struct user *user, uint64_t id,
-                     struct request *request, struct error *error);
+struct job *job_open(struct draft *draft, struct user *user, uint64_t id, struct request *request,
+                     struct error *error);
 
 /* It is finished later, never within this call. */
 void job_stop(struct job *job, const struct error *reason);
@@ -87,11 +80,6 @@ static inline bool job_is_open(const struct job *job)
     return job->state < JOB_DONE;
 }
 
-static inline int job_operand_count(const struct job *job)
-{
-    return op_get(job->op)->operand_count;
-}
-
 /* Why a finished job is not done, or NULL. */
 const struct error *job_failure(const struct job *job);
 
@@ -101,3 +89,5 @@ const struct job_facts *job_facts(const struct job *job);
 /* For struct scheduler_options. */
 void *job_make_temporary(void *context, void *ticket, uint64_t bytes, struct home *home,
                          struct error *error);
+struct sched_array *job_make_late(void *context, void *ticket, int index, const struct view *view,
+                                  struct error *error);

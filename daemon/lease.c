@@ -34,18 +34,39 @@ struct lease *lease_open(struct request *request, struct array *array, const str
     return lease;
 }
 
+static void end_if_unused(struct lease *lease)
+{
+    if (!lease->is_closed || lease->pins > 0)
+        return;
+    if (lease->is_granted && (lease->access & ACCESS_WRITE))
+        lease->array->version++;
+    scheduler_job_close(lease->array->user->server->scheduler, lease->ticket.sched, NULL);
+    array_drop(lease->array);
+    free(lease);
+}
+
 void lease_close(void *opened)
 {
     struct lease *lease = opened;
 
     if (!lease)
         return;
-    if (lease->is_granted && (lease->access & ACCESS_WRITE))
-        lease->array->version++;
     list_remove(&lease->link);
-    scheduler_job_close(lease->array->user->server->scheduler, lease->ticket.sched, NULL);
-    array_drop(lease->array);
-    free(lease);
+    lease->is_closed = true;
+    end_if_unused(lease);
+}
+
+void lease_pin(struct lease *lease)
+{
+    lease->pins++;
+}
+
+void lease_unpin(void *pinned)
+{
+    struct lease *lease = pinned;
+
+    lease->pins--;
+    end_if_unused(lease);
 }
 
 static void answer(struct lease *lease, const struct error *error)

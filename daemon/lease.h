@@ -23,7 +23,8 @@ struct lease {
     struct view view;
     enum access access;
     lease_answered *answered;
-    bool is_granted;
+    bool is_granted, is_closed;
+    unsigned pins;
     uint64_t id; /* by which the client knows it */
 };
 
@@ -32,6 +33,11 @@ struct lease *lease_open(struct request *request, struct array *array, const str
 
 /* Takes a struct lease, or NULL; untyped so that it can be a callback. */
 void lease_close(void *opened);
+
+/* A pinned lease that is closed leaves its list at once, but keeps its turn until it is unpinned.
+ */
+void lease_pin(struct lease *lease);
+void lease_unpin(void *pinned);
 
 void lease_on_granted(struct lease *lease);
 void lease_on_failed(struct lease *lease);

@@ -63,8 +63,8 @@ void request_drop_message(struct request *request)
 
 void request_drop_fetched(struct request *request)
 {
-    while (request->fetched_count > 0)
-        array_drop(request->fetched[--request->fetched_count]);
+    array_drop(request->fetched);
+    request->fetched = NULL;
 }
 
 void request_free(struct request *request)

@@ -27,11 +27,10 @@ struct request {
     uint64_t msgid;
     bool is_notification;
     const struct method *method;
-    const msgpack_object *params;          /* a list */
-    struct array *fetched[LIMIT_OPERANDS]; /* from the store; held so that they stay loaded */
-    size_t fetched_count;
-    void *state;          /* its method's */
-    struct error failure; /* of a step on the pool */
+    const msgpack_object *params; /* a list */
+    struct array *fetched;        /* from the store; held so that it stays loaded */
+    void *state;                  /* its method's */
+    struct error failure;         /* of a step on the pool */
     uv_work_t work;
     request_step *off_loop, *on_loop;
 };

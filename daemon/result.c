@@ -5,6 +5,7 @@
 #include "daemon/durable/record.h"
 #include "daemon/server.h"
 #include "daemon/user.h"
+#include "proto/half.h"
 #include "proto/value.h"
 
 /* Keeps a trace within the room that outputs leave in a message. */
@@ -16,13 +17,10 @@ bool result_publish(struct job *job, struct error *error)
 {
     struct connection *connection = job->request->connection;
 
-    for (int i = 0; i < job_operand_count(job) && !connection->is_closed; i++) {
-        const struct job_operand *operand = &job->operands[i];
-
-        if (operand->is_written && operand->origin == ORIGIN_NEW &&
+    operands_for_each (operand, &job->operands)
+        if (operand->array && operand->origin == ORIGIN_NEW && !connection->is_closed &&
             !array_list(operand->array, connection, error))
             return false;
-    }
     return true;
 }
 
@@ -41,6 +39,14 @@ void result_pack_inline(struct channel *channel, struct array *array, const stru
         channel_pack_borrowed(channel, bytes, size, array_drop, array_hold(array));
 }
 
+static void pack_ref_field(msgpack_packer *packer, const struct job_operand *operand)
+{
+    if (operand->origin == ORIGIN_NAME && operand->array->name)
+        pack_text_field(packer, "ref", operand->array->name);
+    else
+        pack_uint_field(packer, "ref", operand->array->id);
+}
+
 /* A ref as it was passed. It has no "order", which marks the arrays that the daemon made. */
 static void pack_updated(msgpack_packer *packer, const struct job_operand *operand)
 {
@@ -51,10 +57,8 @@ static void pack_updated(msgpack_packer *packer, const struct job_operand *opera
     msgpack_pack_map(packer, is_placed ? 5 : 3);
     if (operand->origin == ORIGIN_FD)
         pack_bool_field(packer, "shared", true);
-    else if (operand->origin == ORIGIN_NAME && operand->array->name)
-        pack_text_field(packer, "ref", operand->array->name);
     else
-        pack_uint_field(packer, "ref", operand->array->id);
+        pack_ref_field(packer, operand);
     pack_text_field(packer, "dtype", dtype_name(view->dtype));
     pack_text(packer, "shape");
     pack_dimensions(packer, view->shape, view->rank);
@@ -72,28 +76,85 @@ static void pack_new(msgpack_packer *packer, const struct job_operand *operand)
     array_pack_layout(packer, &operand->view);
 }
 
+static void pack_value(msgpack_packer *packer, const struct job_operand *operand)
+{
+    const char *element = backing_bytes(operand->array->backing);
+    enum dtype dtype = operand->view.dtype;
+    size_t size = dtype_size(dtype);
+    uint64_t bits = 0;
+
+    if (view_count(&operand->view) == 0) {
+        msgpack_pack_nil(packer);
+        return;
+    }
+    memcpy(&bits, element, MIN(size, sizeof bits));
+    if (dtype == DTYPE_BOOL)
+        pack_bool(packer, bits != 0);
+    else if (dtype_kind(dtype) == KIND_UINT)
+        msgpack_pack_uint64(packer, bits);
+    else if (dtype_kind(dtype) == KIND_INT)
+        msgpack_pack_int64(packer, (int64_t)(bits << (64 - 8 * size)) >> (64 - 8 * size));
+    else if (dtype_is_half(dtype))
+        msgpack_pack_double(packer, half_decode(dtype, (uint16_t)bits));
+    else
+        op_pack_value(dtype, element, packer);
+}
+
 /* Without a channel, no output goes inline. */
+static void pack_dense(const struct job_operand *operand, msgpack_packer *packer,
+                       struct channel *channel)
+{
+    if (operand->origin == ORIGIN_VALUE)
+        pack_value(packer, operand);
+    else if (operand->origin == ORIGIN_PRIVATE && channel)
+        result_pack_inline(channel, operand->array, &operand->view);
+    else if (operand->origin == ORIGIN_PRIVATE || operand->origin == ORIGIN_NEW)
+        pack_new(packer, operand);
+    else
+        pack_updated(packer, operand);
+}
+
+static void pack_sparse(const struct operands *operands, const struct job_operand *parts,
+                        msgpack_packer *packer, struct channel *channel)
+{
+    const struct procedure_operand *checked =
+        &operands->procedure->operands[operands_index(operands, parts)];
+    bool is_one_array = parts->array->sparse;
+
+    msgpack_pack_map(packer, CSR_HEAD_FIELDS + (is_one_array ? 1 : CSR_PARTS));
+    csr_pack_head(packer, checked->rows, checked->columns);
+    if (is_one_array)
+        pack_ref_field(packer, parts);
+    for (int i = 0; i < CSR_PARTS && !is_one_array; i++) {
+        pack_text(packer, csr_part_names[i]);
+        pack_dense(&parts[i], packer, channel);
+    }
+}
+
+/* A late output that was never made is left out. */
+static bool begins_output(const struct job_operand *operand)
+{
+    if (!operand->output || !operand->array)
+        return false;
+    return operand->part == CSR_NONE ||
+           (operand->part == CSR_INDPTR && operand[1].array && operand[2].array);
+}
+
 static void pack_outputs(const struct job *job, msgpack_packer *packer, struct channel *channel)
 {
     size_t count = 0;
 
-    for (int i = 0; i < job_operand_count(job); i++)
-        count += job->operands[i].is_written;
+    operands_for_each (operand, &job->operands)
+        count += begins_output(operand);
     pack_map_field(packer, "outputs", count);
-    for (int i = 0; i < job_operand_count(job); i++) {
-        const struct job_operand *operand = &job->operands[i];
-
-        if (!operand->is_written)
+    operands_for_each (operand, &job->operands) {
+        if (!begins_output(operand))
             continue;
-        pack_text(packer, op_get(job->op)->operands[i].name);
-        if (operand->origin == ORIGIN_VALUE)
-            op_pack_value(operand->view.dtype, backing_bytes(operand->array->backing), packer);
-        else if (operand->origin == ORIGIN_PRIVATE && channel)
-            result_pack_inline(channel, operand->array, &operand->view);
-        else if (operand->origin == ORIGIN_PRIVATE || operand->origin == ORIGIN_NEW)
-            pack_new(packer, operand);
+        pack_text(packer, operand->output);
+        if (operand->part == CSR_NONE)
+            pack_dense(operand, packer, channel);
         else
-            pack_updated(packer, operand);
+            pack_sparse(&job->operands, operand, packer, channel);
     }
 }
 
@@ -209,7 +270,8 @@ void result_pack_stored(const struct job *job, bool is_done, msgpack_packer *pac
         pack_outputs(job, packer, NULL);
         return;
     }
-    msgpack_pack_map(packer, FACT_FIELDS + 1);
+    msgpack_pack_map(packer, FACT_FIELDS + 2);
+    pack_text_field(packer, "log", job->log);
     pack_facts(job, packer);
     pack_explain(job, packer);
 }
@@ -223,7 +285,17 @@ struct heading {
     bool is_durable;
     double submitted, progress;
     const struct error *error;
+    const char *log;
 };
+
+static void pack_failure(msgpack_packer *packer, const struct error *error, const char *log)
+{
+    msgpack_pack_map(packer, log ? 3 : 2);
+    pack_text_field(packer, "code", error_code_name(error->code));
+    pack_text_field(packer, "message", error->message);
+    if (log)
+        pack_text_field(packer, "log", log);
+}
 
 /* "op", "priority", the facts and perhaps "explain" must follow. */
 static void open_description(const struct heading *heading, bool with_explain,
@@ -241,7 +313,7 @@ static void open_description(const struct heading *heading, bool with_explain,
     pack_text_field(packer, "waiting", heading->waiting);
     pack_text(packer, "error");
     if (heading->error)
-        pack_error(packer, heading->error);
+        pack_failure(packer, heading->error, with_explain ? heading->log : NULL);
     else
         msgpack_pack_nil(packer);
 }
@@ -266,9 +338,10 @@ void result_describe(const struct job *job, bool with_explain, msgpack_packer *p
         heading.waiting = job->durable && job->durable->obstacle ? job->durable->obstacle : waiting;
     } else {
         heading.error = job_failure(job);
+        heading.log = job->log;
     }
     open_description(&heading, with_explain, packer);
-    pack_text_field(packer, "op", op_get(job->op)->name);
+    pack_text_field(packer, "op", job->op);
     pack_text_field(packer, "priority", priority_names[job->priority]);
     pack_facts(job, packer);
     if (with_explain)
@@ -302,6 +375,7 @@ void result_describe_stored(struct server *server, const struct store_job *job, 
     struct record record;
 
     record_open(&record, job, &ignored);
+    heading.log = record.log;
     open_description(&heading, with_explain, packer);
     pack_copied_field(packer, record.document, "op");
     pack_copied_field(packer, record.document, "priority");

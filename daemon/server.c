@@ -146,7 +146,8 @@ static bool start(struct server *server, struct error *error)
     const struct config *config = server->config;
     struct scheduler_options scheduling = {.idle_seconds = config->idle_seconds,
                                            .context = server,
-                                           .make_temporary = job_make_temporary};
+                                           .make_temporary = job_make_temporary,
+                                           .make_late = job_make_late};
     struct store_options storage = {.folder = config->state_dir,
                                     .max_bytes = config->store_size,
                                     .keep_seconds = config->keep_results};

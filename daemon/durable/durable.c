@@ -13,17 +13,17 @@
 struct commit {
     struct durable *durable;
     struct error failure; /* ERROR_NONE if the job is done */
-    struct {
+    struct before {
         uint64_t blob;
         struct view settled;
-    } before[LIMIT_OPERANDS]; /* of the persistent arrays that it changes */
+    } before[]; /* by operand, for the persistent arrays that it changes */
 };
 
-struct array *durable_written_array(const struct job *job, int operand)
+struct array *durable_written_array(const struct job_operand *operand)
 {
-    struct array *array = job->operands[operand].array;
+    struct array *array = operand->array;
 
-    return job->operands[operand].is_written && array->kind == ARRAY_PERSISTENT ? array : NULL;
+    return array && operand_is_written(operand) && array->kind == ARRAY_PERSISTENT ? array : NULL;
 }
 
 void durable_free(struct durable *durable)
@@ -43,13 +43,13 @@ static void conclude(struct durable *durable, const struct error *failure)
     bool is_retracted = durable->is_retracted;
     bool may_have_written = !job_failure(job) || job_facts(job)->has_written;
 
-    for (int i = 0; i < job_operand_count(job); i++) {
-        struct array *written = durable_written_array(job, i);
+    operands_for_each (operand, &job->operands) {
+        struct array *written = durable_written_array(operand);
 
         /* Its next user gets it back from the store. */
         if (written && written->writer == job && failure && may_have_written)
             written->needs_load = true;
-        persistent_let_go(job->operands[i].array);
+        persistent_let_go(operand->array);
     }
     loader_leave(&job->user->loader, durable);
     durable_free(durable);
@@ -67,9 +67,9 @@ static void conclude_unstored(struct durable *durable, const struct error *cause
 
     error_format_context(&failure, "job %" PRIu64 " will run again after a restart", job->id);
     log_line("%s", failure.message);
-    for (int i = 0; i < job_operand_count(job); i++)
-        if (durable_written_array(job, i))
-            durable_written_array(job, i)->is_frozen = true;
+    operands_for_each (operand, &job->operands)
+        if (durable_written_array(operand))
+            operand->array->is_frozen = true;
     conclude(durable, &failure);
 }
 
@@ -77,11 +77,11 @@ static void conclude_unstored(struct durable *durable, const struct error *cause
 
 static bool describe_outputs(struct job *job, struct store_outcome *outcome, struct error *error)
 {
-    for (int i = 0; i < job_operand_count(job); i++) {
-        const struct job_operand *operand = &job->operands[i];
+    for (int i = 0; i < job->operands.count; i++) {
+        const struct job_operand *operand = &job->operands.all[i];
         struct array *array = operand->array;
 
-        if (!operand->is_written)
+        if (!array || !(operand->output || durable_written_array(operand)))
             continue;
         if (!backing_map(array->backing, error))
             return false;
@@ -108,16 +108,17 @@ static void advance_arrays(struct commit *commit, const struct store_outcome *ou
 {
     const struct job *job = commit->durable->job;
 
-    for (int i = 0; i < job_operand_count(job); i++) {
-        struct array *array = job->operands[i].array;
+    for (int i = 0; i < job->operands.count; i++) {
+        const struct job_operand *operand = &job->operands.all[i];
+        struct array *array = operand->array;
 
         if (!outcome->arrays[i].id)
             continue;
         commit->before[i].blob = array->blob;
         commit->before[i].settled = array->settled;
         array->blob = outcome->arrays[i].content.blob;
-        if (job->operands[i].reshapes)
-            array->settled = job->operands[i].view;
+        if (operand->reshapes)
+            array->settled = operand->view;
     }
 }
 
@@ -125,10 +126,10 @@ static void revert_arrays(const struct commit *commit)
 {
     const struct job *job = commit->durable->job;
 
-    for (int i = job_operand_count(job) - 1; i >= 0; i--) {
+    for (int i = job->operands.count - 1; i >= 0; i--) {
         if (commit->before[i].blob) {
-            job->operands[i].array->blob = commit->before[i].blob;
-            job->operands[i].array->settled = commit->before[i].settled;
+            job->operands.all[i].array->blob = commit->before[i].blob;
+            job->operands.all[i].array->settled = commit->before[i].settled;
         }
     }
 }
@@ -214,7 +215,8 @@ static void end(struct durable *durable)
         return;
     }
 
-    struct commit *commit = calloc(1, sizeof *commit);
+    struct commit *commit =
+        calloc(1, sizeof *commit + durable->job->operands.count * sizeof *commit->before);
     if (!commit) {
         conclude_unstored(durable, &(struct error){ERROR_OUT_OF_MEMORY, "out of memory"});
         return;
@@ -279,9 +281,9 @@ static bool check_memory(const struct draft *draft, const struct user *user, str
 {
     uint64_t bytes = 0;
 
-    for (int i = 0; i < draft_op(draft)->operand_count; i++)
-        if (draft_first_use(draft, i) == i)
-            bytes += draft->arrays[i]->backing->size;
+    operands_for_each (operand, &draft->operands)
+        if (operand->array && operands_first_use(&draft->operands, operand) == operand)
+            bytes += operand->array->backing->size;
     return memory_could_admit(user, bytes, error);
 }
 
@@ -309,8 +311,8 @@ struct durable *durable_open(struct draft *draft, struct user *user, uint64_t id
     durable->after.allows_expired = true;
     draft->after = (struct after){0};
     list_init(&durable->link);
-    for (int i = 0; i < job_operand_count(job); i++)
-        job->operands[i].array->durable_users++;
+    operands_for_each (operand, &job->operands)
+        persistent_hold(operand->array);
     return job->durable = durable;
 }
 

@@ -33,12 +33,11 @@ struct durable {
     const char *obstacle; /* what keeps it from being loaded, or NULL */
     bool is_in_window;
     uint64_t window_bytes;
-    struct load_waiter waiters[LIMIT_OPERANDS];
     int loading_steps;
     bool has_failed_to_load;
 };
 
-/* Opens the job, as saving, and takes the draft's `after`. */
+/* Opens the job, as saving, and takes the draft's operands and `after`. */
 struct durable *durable_open(struct draft *draft, struct user *user, uint64_t id,
                              struct error *error);
 
@@ -53,7 +52,7 @@ void durable_on_finished(struct job *job);
 void durable_free(struct durable *durable);
 
 /* The persistent array that the operand writes, or NULL. */
-struct array *durable_written_array(const struct job *job, int operand);
+struct array *durable_written_array(const struct job_operand *operand);
 
 /* For struct store_replay. A job that can no longer run is stored as failed. */
 bool durable_replay(void *context, const struct store_job *stored, struct error *error);

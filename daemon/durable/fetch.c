@@ -4,8 +4,15 @@
 #include "daemon/durable/record.h"
 #include "daemon/server.h"
 #include "daemon/user.h"
+#include "proto/value.h"
 
 /* Loads */
+
+struct load_waiter {
+    struct list link;
+    store_done *loaded;
+    void *context;
+};
 
 struct load {
     struct array *array; /* with a reference */
@@ -27,8 +34,10 @@ static void on_read(void *context, const struct error *failure)
         array->needs_load = false;
         scheduler_array_restored(array->sched);
     }
-    list_for_each (waiter, &load->waiters, struct load_waiter, link)
+    list_for_each (waiter, &load->waiters, struct load_waiter, link) {
         waiter->loaded(waiter->context, failure ? &error : NULL);
+        free(waiter);
+    }
     array_drop(array);
     free(load);
 }
@@ -52,42 +61,72 @@ static bool start_load(struct array *array, struct error *error)
     return true;
 }
 
-bool fetch_load(struct array *array, struct load_waiter *waiter, struct error *error)
+bool fetch_load(struct array *array, store_done *loaded, void *context, struct error *error)
 {
-    if (!array->load && !start_load(array, error))
+    struct load_waiter *waiter = malloc(sizeof *waiter);
+
+    if (!waiter)
+        return error_no_memory(error);
+    if (!array->load && !start_load(array, error)) {
+        free(waiter);
         return false;
+    }
+    *waiter = (struct load_waiter){.loaded = loaded, .context = context};
     list_append(&array->load->waiters, &waiter->link);
     return true;
 }
 
 /* Requests */
 
+/* It goes through a request's refs one by one, and holds their arrays so that they stay loaded. */
 struct fetch {
     struct request *request;
-    request_step *again;
-    const msgpack_object *ref;
-    struct load_waiter waiter;
+    bool needs_bytes;
+    request_step *again; /* one of these two follows */
+    method_handler *handle;
+    size_t count, next;
+    struct wanted {
+        const msgpack_object *ref;
+        struct array *array;
+    } wanted[];
 };
 
-static void end_fetch(void *context, const struct error *error)
+static bool may_be_output(const msgpack_object *ref)
 {
-    struct fetch *fetch = context;
+    return ref->type == MSGPACK_OBJECT_POSITIVE_INTEGER && ref->via.u64 != 0;
+}
 
-    if (error)
-        request_fail(fetch->request, error);
-    else
-        fetch->again(fetch->request);
+static bool is_at_hand(const struct array *array, const msgpack_object *ref, bool needs_bytes)
+{
+    return array ? !needs_bytes || !array->needs_load : !may_be_output(ref);
+}
+
+static void end_fetch(struct fetch *fetch, const struct error *failure)
+{
+    struct request *request = fetch->request;
+    struct error error;
+
+    if (failure)
+        request_fail(request, failure);
+    else if (fetch->again)
+        fetch->again(request);
+    else if (!request_is_wanted(request, &error) || !fetch->handle(request, &error))
+        request_fail(request, &error);
+    for (size_t i = 0; i < fetch->count; i++)
+        array_drop(fetch->wanted[i].array);
     free(fetch);
 }
 
+static store_done advance;
+
 /* It stays listed until the connection closes or removes it, and can always be fetched again. */
-static bool list_output(const struct fetch *fetch, const struct store_job *job, struct error *error)
+static bool list_output(const struct request *request, const struct store_job *job, uint64_t id,
+                        struct error *error)
 {
-    struct request *request = fetch->request;
     const struct store_output *output = job->outputs;
     struct record record;
 
-    while (output < job->outputs + LIMIT_OPERANDS - 1 && output->array != fetch->ref->via.u64)
+    while (output < job->outputs + LIMIT_OPERANDS - 1 && output->array != id)
         output++;
 
     struct array *array = record_open(&record, job, error)
@@ -100,59 +139,138 @@ static bool list_output(const struct fetch *fetch, const struct store_job *job, 
     return is_listed;
 }
 
-static bool adopt_output(const struct fetch *fetch, const struct store_job *job,
+static bool adopt_output(struct fetch *fetch, const struct store_job *job,
                          const struct error *failure, struct error *error)
 {
-    struct request *request = fetch->request;
+    const struct request *request = fetch->request;
+    const msgpack_object *ref = fetch->wanted[fetch->next].ref;
 
     if (!request_is_wanted(request, error))
         return false;
-    if (array_find(request->user, fetch->ref, error))
+    if (array_find(request->user, ref, error))
         return true;
+    if (job && job->owner == request->user->uid)
+        return list_output(request, job, ref->via.u64, error);
     if (failure && failure->code != ERROR_NOT_FOUND)
         *error = *failure;
-    return job && job->owner == request->user->uid && list_output(fetch, job, error);
+
+    /* What looked like a ref in a job may be none, so that is for the job's reader to refuse. */
+    fetch->next++;
+    return fetch->handle && error->code == ERROR_NOT_FOUND;
 }
 
 static void on_found(void *context, const struct store_job *job, const struct error *failure)
 {
     struct error error;
 
-    end_fetch(context, adopt_output(context, job, failure, &error) ? NULL : &error);
+    advance(context, adopt_output(context, job, failure, &error) ? NULL : &error);
 }
 
-static bool begin_fetch(struct fetch *fetch, struct array *array, struct error *error)
+static bool ask_store(struct fetch *fetch, const struct wanted *wanted, struct error *error)
 {
+    struct array *array = wanted->array;
+
     if (!array)
-        return store_job_get_by_output(fetch->request->server->store, fetch->ref->via.u64, on_found,
-                                       fetch, error);
+        return store_job_get_by_output(fetch->request->server->store, wanted->ref->via.u64,
+                                       on_found, fetch, error);
     return (backing_has_home(array->backing) || array_allocate(array, BACKING_OUTPUT, error)) &&
-           fetch_load(array, &fetch->waiter, error);
+           fetch_load(array, advance, fetch, error);
+}
+
+static void advance(void *context, const struct error *failure)
+{
+    struct fetch *fetch = context;
+    struct error error;
+
+    for (; !failure && fetch->next < fetch->count; fetch->next++) {
+        struct wanted *wanted = &fetch->wanted[fetch->next];
+        struct array *array = array_find(fetch->request->user, wanted->ref, &error);
+
+        /* Its name may have passed to another array meanwhile. */
+        array_drop(wanted->array);
+        wanted->array = array ? array_hold(array) : NULL;
+        if (is_at_hand(array, wanted->ref, fetch->needs_bytes))
+            continue;
+        if (ask_store(fetch, wanted, &error))
+            return;
+        failure = &error;
+    }
+    end_fetch(fetch, failure);
+}
+
+static void start_fetch(const struct fetch *model, const msgpack_object *const *refs)
+{
+    struct fetch *fetch = malloc(sizeof *fetch + model->count * sizeof *fetch->wanted);
+
+    if (!fetch) {
+        request_fail(model->request, &(struct error){ERROR_OUT_OF_MEMORY, "out of memory"});
+        return;
+    }
+    *fetch = *model;
+    for (size_t i = 0; i < fetch->count; i++)
+        fetch->wanted[i] = (struct wanted){.ref = refs[i]};
+    request_hold(fetch->request);
+    advance(fetch, NULL);
 }
 
 bool fetch_array(struct request *request, const msgpack_object *ref, bool needs_bytes,
                  request_step *again)
 {
-    struct error error;
+    struct error ignored;
+    struct array *array = ref ? array_find(request->user, ref, &ignored) : NULL;
 
-    /* A job with more refs than this is malformed. */
-    if (!ref || request->fetched_count == LIMIT_OPERANDS)
-        return true;
-
-    struct array *array = array_find(request->user, ref, &error);
     if (array && array->kind != ARRAY_VOLATILE)
-        request->fetched[request->fetched_count++] = array_hold(array);
-    if (array ? !needs_bytes || !array->needs_load
-              : ref->type != MSGPACK_OBJECT_POSITIVE_INTEGER || ref->via.u64 == 0)
+        request->fetched = array_hold(array);
+    if (!ref || is_at_hand(array, ref, needs_bytes))
         return true;
-
-    struct fetch *fetch = malloc(sizeof *fetch);
-    if (!fetch) {
-        request_fail(request, &(struct error){ERROR_OUT_OF_MEMORY, "out of memory"});
-        return false;
-    }
-    *fetch = (struct fetch){request, again, ref, {.loaded = end_fetch, .context = fetch}};
-    if (!begin_fetch(fetch, array, &error))
-        end_fetch(fetch, &error);
+    start_fetch(&(struct fetch){request, needs_bytes, .again = again, .count = 1}, &ref);
     return false;
+}
+
+/* Jobs */
+
+/* A job with more refs than these is refused in any case. */
+struct refs {
+    const msgpack_object *all[LIMIT_PROCEDURE_OPERANDS];
+    size_t count;
+};
+
+static void gather_refs(struct refs *refs, const msgpack_object *map)
+{
+    if (map->type != MSGPACK_OBJECT_MAP)
+        return;
+
+    const msgpack_object *ref = value_get(map, "ref");
+    if (ref && refs->count < COUNT_OF(refs->all))
+        refs->all[refs->count++] = ref;
+    for (uint32_t i = 0; i < map->via.map.size; i++) {
+        const msgpack_object *value = &map->via.map.ptr[i].val;
+        uint32_t length = value->type == MSGPACK_OBJECT_ARRAY ? value->via.array.size : 0;
+
+        gather_refs(refs, value);
+
+        /* A longer list holds elements, and may hold millions. */
+        for (uint32_t j = 0; j < MIN(length, 4 * LIMIT_PROCEDURE_OPERANDS); j++)
+            gather_refs(refs, &value->via.array.ptr[j]);
+    }
+}
+
+bool fetch_for_job(struct request *request, bool needs_bytes, method_handler *handle,
+                   struct error *error)
+{
+    const msgpack_object *args = value_get(request_param(request, 0), "args");
+    struct refs refs;
+
+    refs.count = 0;
+    if (args)
+        gather_refs(&refs, args);
+    for (size_t i = 0; i < refs.count; i++) {
+        if (!is_at_hand(array_find(request->user, refs.all[i], error), refs.all[i], needs_bytes)) {
+            start_fetch(
+                &(struct fetch){request, needs_bytes, .handle = handle, .count = refs.count},
+                refs.all);
+            return true;
+        }
+    }
+    return handle(request, error);
 }

@@ -2,19 +2,14 @@
 #pragma once
 
 #include "daemon/array.h"
-#include "daemon/request.h"
-
-struct load_waiter {
-    struct list link;
-    void (*loaded)(void *context, const struct error *error);
-    void *context;
-};
+#include "daemon/methods/methods.h"
+#include "daemon/store/store.h"
 
 /*
  * Reads the blob of an array that needs it into its home, which must exist, or joins the read that
- * is under way. The waiter is called later, never within this call.
+ * is under way. `loaded` is called later, never within this call.
  */
-bool fetch_load(struct array *array, struct load_waiter *waiter, struct error *error);
+bool fetch_load(struct array *array, store_done *loaded, void *context, struct error *error);
 
 /*
  * Whether the store has nothing to add to what `ref` names: the array itself if it is a stored
@@ -23,3 +18,8 @@ bool fetch_load(struct array *array, struct load_waiter *waiter, struct error *e
  */
 bool fetch_array(struct request *request, const msgpack_object *ref, bool needs_bytes,
                  request_step *again);
+
+/* Does that for every ref in the request's job, and then has `handle` take over, perhaps at once.
+ */
+bool fetch_for_job(struct request *request, bool needs_bytes, method_handler *handle,
+                   struct error *error);

@@ -40,9 +40,9 @@ void loader_leave(struct loader *loader, struct durable *durable)
         return;
     window->jobs--;
     window->bytes -= durable->window_bytes;
-    for (int i = 0; i < job_operand_count(job); i++) {
-        if (durable_written_array(job, i)) {
-            durable_written_array(job, i)->writer = NULL;
+    operands_for_each (operand, &job->operands) {
+        if (durable_written_array(operand)) {
+            operand->array->writer = NULL;
             loader_unpark(loader);
         }
     }
@@ -66,17 +66,16 @@ static bool read_inputs(struct durable *durable, struct error *error)
 {
     const struct job *job = durable->job;
 
-    for (int i = 0; i < job_operand_count(job); i++) {
-        struct array *array = job->operands[i].array;
+    operands_for_each (operand, &job->operands) {
+        struct array *array = operand->array;
 
-        if (array->is_frozen && job->operands[i].is_written)
+        if (array && array->is_frozen && operand_is_written(operand))
             return error_set(error, ERROR_STORE_FAILED,
                              "%s awaits an earlier job that runs again after a restart",
                              array_title(array).text);
-        if (!array->needs_load)
+        if (!array || !array->needs_load)
             continue;
-        durable->waiters[i] = (struct load_waiter){.loaded = end_step, .context = durable};
-        if (!fetch_load(array, &durable->waiters[i], error))
+        if (!fetch_load(array, end_step, durable, error))
             return false;
         durable->loading_steps++;
     }
@@ -103,9 +102,9 @@ static void start_loading(struct window *window, struct durable *durable, uint64
     window->bytes += bytes;
     durable->is_in_window = true;
     durable->window_bytes = bytes;
-    for (int i = 0; i < job_operand_count(job); i++)
-        if (durable_written_array(job, i))
-            durable_written_array(job, i)->writer = job;
+    operands_for_each (operand, &job->operands)
+        if (durable_written_array(operand))
+            operand->array->writer = job;
 
     durable->stage = DURABLE_LOADING;
     durable->obstacle = "its inputs are being read from the store";
@@ -122,8 +121,8 @@ static const char *reason_to_park(const struct durable *durable)
 
     if (!(durable->devices & ~job->user->server->devices.drained))
         return "its devices are drained";
-    for (int i = 0; i < job_operand_count(job); i++)
-        if (durable_written_array(job, i) && durable_written_array(job, i)->writer)
+    operands_for_each (operand, &job->operands)
+        if (durable_written_array(operand) && operand->array->writer)
             return "another job is writing to its persistent array";
     return NULL;
 }
@@ -132,15 +131,10 @@ static uint64_t missing_bytes(const struct job *job)
 {
     uint64_t bytes = 0;
 
-    for (int i = 0; i < job_operand_count(job); i++) {
-        const struct array *array = job->operands[i].array;
-        int first = 0;
-
-        while (job->operands[first].array != array)
-            first++;
-        if (first == i && !backing_has_home(array->backing))
-            bytes += array->backing->size;
-    }
+    operands_for_each (operand, &job->operands)
+        if (operand->array && !backing_has_home(operand->array->backing) &&
+            operands_first_use(&job->operands, operand) == operand)
+            bytes += operand->array->backing->size;
     return bytes;
 }
 
@@ -148,13 +142,9 @@ static bool make_homes(const struct job *job, uint64_t bytes, struct error *erro
 {
     if (!memory_admit(job->user, bytes, error))
         return false;
-    for (int i = 0; i < job_operand_count(job); i++) {
-        struct array *array = job->operands[i].array;
-        enum backing_use use = array->kind == ARRAY_PERSISTENT ? BACKING_OUTPUT : BACKING_PRIVATE;
-
-        if (!backing_has_home(array->backing) && !array_allocate(array, use, error))
+    operands_for_each (operand, &job->operands)
+        if (operand->array && !operands_house(&job->operands, operand, error))
             return false;
-    }
     return true;
 }
 

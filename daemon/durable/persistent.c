@@ -52,10 +52,16 @@ static void discard(const struct array *array)
                        &ignored);
 }
 
+void persistent_hold(struct array *array)
+{
+    if (array && array->kind == ARRAY_PERSISTENT)
+        array->durable_users++;
+}
+
 void persistent_let_go(struct array *array)
 {
-    if (--array->durable_users == 0 && array->kind == ARRAY_PERSISTENT && !array->is_listed &&
-        array->user->server->phase < SERVER_STOPPING)
+    if (array && array->kind == ARRAY_PERSISTENT && --array->durable_users == 0 &&
+        !array->is_listed && array->user->server->phase < SERVER_STOPPING)
         discard(array);
 }
 

@@ -26,7 +26,9 @@ void persistent_name(struct request *request, struct array *array, const struct 
 /* Answers the request once the array has left the store. */
 void persistent_remove(struct request *request, struct array *array);
 
-/* One operand of a durable job no longer uses the array, which may be of any kind. */
+/* One operand of a durable job uses the array, or no longer does. It may be of any kind, or NULL.
+ */
+void persistent_hold(struct array *array);
 void persistent_let_go(struct array *array);
 
 /* The array with that shape and its present blob, but without its name. */

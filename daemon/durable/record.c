@@ -35,19 +35,40 @@ void parcel_free(struct parcel *parcel)
 
 /* Writing */
 
-void record_pack_call(const struct call *call, msgpack_packer *packer)
+size_t record_param_count(const struct call *call)
 {
-    const struct op *op = op_get(call->op);
     size_t count = 0;
 
-    while (op->params[count])
+    while (op_get(call->op)->params[count])
         count++;
-    pack_text_field(packer, "op", op->name);
-    pack_map_field(packer, "args", count);
-    for (size_t i = 0; i < count; i++) {
-        pack_text(packer, op->params[i]->name);
-        call_pack_param(call, op->params[i], packer);
+    return count;
+}
+
+void record_pack_params(const struct call *call, msgpack_packer *packer)
+{
+    for (const struct param_spec *const *param = op_get(call->op)->params; *param; param++) {
+        pack_text(packer, (*param)->name);
+        call_pack_param(call, *param, packer);
     }
+}
+
+/* A procedure's arguments have marks already. A call's are plain numbers. */
+static void pack_arguments(const struct draft *draft, msgpack_packer *packer)
+{
+    const struct operands *operands = &draft->operands;
+    size_t given = 0;
+
+    if (operands->procedure) {
+        msgpack_pack_object(packer, *operands->procedure->args);
+        return;
+    }
+    operands_for_each (operand, operands)
+        given += operand->descriptor != NULL;
+    msgpack_pack_map(packer, given + record_param_count(&draft->call));
+    operands_for_each (operand, operands)
+        if (operand->descriptor)
+            pack_int_field(packer, operand->name, operands_index(operands, operand));
+    record_pack_params(&draft->call, packer);
 }
 
 static void pack_job(const struct draft *draft, msgpack_packer *packer)
@@ -55,7 +76,9 @@ static void pack_job(const struct draft *draft, msgpack_packer *packer)
     const struct document *document = &draft->document;
 
     pack_map_field(packer, "job", 8);
-    record_pack_call(&document->call, packer);
+    pack_text_field(packer, "op", document->name);
+    pack_text(packer, "args");
+    pack_arguments(draft, packer);
     pack_copied_field(packer, document->map, "device");
     pack_copied_field(packer, document->map, "timeout");
     pack_text_field(packer, "priority", priority_names[document->priority]);
@@ -66,34 +89,41 @@ static void pack_job(const struct draft *draft, msgpack_packer *packer)
         msgpack_pack_uint64(packer, draft->after.ids[i]);
 }
 
-static void pack_operand(const struct draft *draft, int operand, msgpack_packer *packer)
+static void pack_operand(const struct operands *operands, const struct job_operand *operand,
+                         msgpack_packer *packer)
 {
-    const struct array *array = draft->arrays[operand];
-    const struct view *view = &draft->views[operand];
+    const struct array *array = operand->array;
+    const struct view *view = &operand->view;
 
-    msgpack_pack_map(packer, 8);
+    msgpack_pack_map(packer, 8 + (operand->part != CSR_NONE));
     pack_text_field(packer, "dtype", dtype_name(view->dtype));
     pack_text(packer, "shape");
     pack_dimensions(packer, view->shape, view->rank);
     pack_int_field(packer, "offset", view->offset);
     pack_text(packer, "strides");
     pack_dimensions(packer, view->strides, view->rank);
-    pack_int_field(packer, "same_as", draft_first_use(draft, operand));
+    pack_int_field(packer, "same_as",
+                   operands_index(operands, operands_first_use(operands, operand)));
     pack_uint_field(packer, "bytes", array->backing->size);
     pack_uint_field(packer, "persistent", array->kind == ARRAY_PERSISTENT ? array->id : 0);
-    pack_bool_field(packer, "by_name", draft->origins[operand] == ORIGIN_NAME);
+    pack_bool_field(packer, "by_name", operand->origin == ORIGIN_NAME);
+    if (operand->part == CSR_NONE)
+        return;
+
+    const struct procedure_operand *part =
+        &operands->procedure->operands[operands_index(operands, operand)];
+    pack_text(packer, "matrix");
+    pack_dimensions(packer, (int64_t[]){part->rows, part->columns}, 2);
 }
 
 void record_pack_document(const struct draft *draft, msgpack_packer *packer)
 {
-    int count = draft_op(draft)->operand_count;
-
     msgpack_pack_map(packer, 2);
     pack_job(draft, packer);
-    pack_list_field(packer, "operands", count);
-    for (int i = 0; i < count; i++) {
-        if (draft->document.operands[i].spec.map)
-            pack_operand(draft, i, packer);
+    pack_list_field(packer, "operands", draft->operands.count);
+    operands_for_each (operand, &draft->operands) {
+        if (operand->descriptor)
+            pack_operand(&draft->operands, operand, packer);
         else
             msgpack_pack_nil(packer);
     }
@@ -122,6 +152,21 @@ static bool unpack(msgpack_zone *zone, struct store_bytes bytes, const msgpack_o
     return true;
 }
 
+static bool read_log(struct record *record, struct error *error)
+{
+    const msgpack_object *log = value_get(record->result, "log");
+
+    if (!log || log->type != MSGPACK_OBJECT_STR)
+        return true;
+
+    char *text = msgpack_zone_malloc(record->zone, log->via.str.size + 1);
+    if (!text)
+        return error_no_memory(error);
+    text[log->via.str.size] = '\0';
+    record->log = memcpy(text, log->via.str.ptr, log->via.str.size);
+    return true;
+}
+
 bool record_open(struct record *record, const struct store_job *job, struct error *error)
 {
     const msgpack_object *stored = NULL;
@@ -138,7 +183,7 @@ bool record_open(struct record *record, const struct store_job *job, struct erro
         return false;
     record->document = value_get(stored, "job");
     record->operands = value_get(stored, "operands");
-    return true;
+    return read_log(record, error);
 }
 
 void record_close(struct record *record)
@@ -146,90 +191,118 @@ void record_close(struct record *record)
     msgpack_zone_free(record->zone);
 }
 
-/* With a reference. */
-static struct array *find_array(const msgpack_object *map, const struct store_input *input,
-                                const struct view *view, struct user *user, struct error *error)
-{
-    uint64_t bytes, id;
+struct binder {
+    const msgpack_object_array *operands;
+    const struct store_job *job;
+    struct user *user;
+    struct array *arrays[LIMIT_PROCEDURE_OPERANDS]; /* of the operands so far, which are in order */
+    size_t bound;
+};
 
-    if (!value_uint(value_get(map, "bytes"), "bytes", &bytes, error) ||
+/* With a reference. */
+static struct array *find_array(const struct binder *binder, size_t index, const struct view *view,
+                                struct error *error)
+{
+    const msgpack_object *map = &binder->operands->ptr[index];
+    uint64_t first, bytes, id;
+
+    if (!value_uint(value_get(map, "same_as"), "same_as", &first, error) ||
+        !value_uint(value_get(map, "bytes"), "bytes", &bytes, error) ||
         !value_uint(value_get(map, "persistent"), "persistent", &id, error))
         return NULL;
+    if (first < index && binder->arrays[first])
+        return array_hold(binder->arrays[first]);
     if (id) {
-        struct array *array = array_find(user, value_get(map, "persistent"), error);
+        struct array *array = array_find(binder->user, value_get(map, "persistent"), error);
 
         return array ? array_hold(array) : NULL;
     }
 
-    struct array *array = array_new(user, view, bytes, error);
+    struct array *array = array_new(binder->user, view, bytes, error);
     if (array) {
-        array->blob = input->content.blob;
+        array->blob = binder->job->inputs[index].content.blob;
         array->needs_load = array->blob != 0;
     }
     return array;
 }
 
-static bool bind_operand(struct draft *draft, int operand, const msgpack_object *map,
-                         const struct store_input *input, struct user *user, struct error *error)
+static bool bind_operand(struct binder *binder, size_t index, struct job_operand *operand,
+                         struct error *error)
 {
-    const struct array_spec spec = {.form = ARRAY_REF, .map = map};
-    struct view layout, view;
-    uint64_t first;
+    if (index < binder->bound || index >= MIN(binder->operands->size, COUNT_OF(binder->arrays)))
+        return damaged(error);
+    while (binder->bound <= index)
+        binder->arrays[binder->bound++] = NULL;
+
+    const struct array_spec spec = {.form = ARRAY_REF, .map = &binder->operands->ptr[index]};
+    struct view layout;
     bool by_name;
 
-    if (!array_parse_layout(map, &layout, error) ||
-        !value_uint(value_get(map, "same_as"), "same_as", &first, error) ||
-        !value_bool(value_get(map, "by_name"), "by_name", &by_name, error))
+    if (!array_parse_layout(spec.map, &layout, error) ||
+        !value_bool(value_get(spec.map, "by_name"), "by_name", &by_name, error) ||
+        !(binder->arrays[index] = operand->array = find_array(binder, index, &layout, error)))
+        return false;
+    operand->descriptor = spec.map;
+    if (operand->array->kind == ARRAY_PERSISTENT)
+        operand->origin = by_name ? ORIGIN_NAME : ORIGIN_ID;
+    return array_ref_view(&spec, &layout, operand->array->backing->size, &operand->view, error);
+}
+
+static bool bind_marked(void *context, const msgpack_object *mark, struct given *given,
+                        struct error *error)
+{
+    size_t index = mark->type == MSGPACK_OBJECT_POSITIVE_INTEGER ? mark->via.u64
+                                                                 : (size_t)procedure_marked(mark);
+    int64_t shape[LIMIT_RANK] = {0};
+    int rank;
+
+    if (!bind_operand(context, index, &given->parts[0], error))
         return false;
 
-    struct array *array = first < (uint64_t)operand && draft->arrays[first]
-                              ? array_hold(draft->arrays[first])
-                              : find_array(map, input, &layout, user, error);
-    if (!array)
+    const msgpack_object *matrix = value_get(given->parts[0].descriptor, "matrix");
+    if (!matrix)
+        return true;
+    if (!value_dimensions(matrix, "matrix", shape, &rank, error))
         return false;
-    if (!array_ref_view(&spec, &layout, array->backing->size, &view, error)) {
-        array_drop(array);
-        return false;
-    }
-    if (array->kind == ARRAY_PERSISTENT)
-        draft_bind(draft, operand, array, &view, by_name ? ORIGIN_NAME : ORIGIN_ID);
-    else
-        draft_bind(draft, operand, array, &view, ORIGIN_PRIVATE);
-    return true;
+    given->is_sparse = true;
+    given->rows = shape[0];
+    given->columns = shape[1];
+    return bind_operand(context, index + 1, &given->parts[1], error) &&
+           bind_operand(context, index + 2, &given->parts[2], error);
 }
 
 bool record_read_draft(const struct record *record, const struct store_job *job, struct user *user,
                        struct draft *draft, struct error *error)
 {
     struct document *document = &draft->document;
-    const msgpack_object *operands = record->operands;
+    struct binder binder;
 
-    if (!document_parse(document, record->document, &user->server->devices, error) ||
-        !after_parse(&draft->after, user, document->after, error))
-        return false;
-    if (!operands || operands->type != MSGPACK_OBJECT_ARRAY ||
-        operands->via.array.size != (uint32_t)draft_op(draft)->operand_count)
+    if (!record->operands || record->operands->type != MSGPACK_OBJECT_ARRAY)
         return damaged(error);
+    binder.operands = &record->operands->via.array;
+    binder.job = job;
+    binder.user = user;
+    binder.bound = 0;
+    if (!draft_read(draft, record->document, user, bind_marked, &binder, error))
+        return false;
     text_append(document->key, sizeof document->key, "%s", job->key ? job->key : "");
     text_append(document->label, sizeof document->label, "%s", job->label ? job->label : "");
-    for (int i = 0; i < draft_op(draft)->operand_count; i++) {
-        const msgpack_object *map = &operands->via.array.ptr[i];
-
-        if (map->type != MSGPACK_OBJECT_NIL &&
-            !bind_operand(draft, i, map, &job->inputs[i], user, error))
-            return error_context(error, "%s", draft_op(draft)->operands[i].name);
-    }
-    return draft_complete(draft, user, error);
+    return true;
 }
 
-static const msgpack_object *find_output(const struct record *record, uint64_t id)
+/* Among a result's outputs, or the parts of a sparse one. */
+static const msgpack_object *find_output(const msgpack_object *outputs, uint64_t id)
 {
-    const msgpack_object *outputs = value_get(record->result, "outputs");
     uint32_t count = outputs && outputs->type == MSGPACK_OBJECT_MAP ? outputs->via.map.size : 0;
 
-    for (uint32_t i = 0; i < count; i++)
-        if (record_output_id(&outputs->via.map.ptr[i].val) == id)
-            return &outputs->via.map.ptr[i].val;
+    for (uint32_t i = 0; i < count; i++) {
+        const msgpack_object *output = &outputs->via.map.ptr[i].val;
+
+        if (csr_is_meant(output))
+            output = find_output(output, id);
+        if (record_output_id(output) == id)
+            return output;
+    }
     return NULL;
 }
 
@@ -245,7 +318,8 @@ struct array *record_output(const struct record *record, const struct store_outp
 {
     struct view view;
 
-    if (!array_parse_layout(find_output(record, output->array), &view, error)) {
+    if (!array_parse_layout(find_output(value_get(record->result, "outputs"), output->array), &view,
+                            error)) {
         damaged(error);
         return NULL;
     }

@@ -1,9 +1,13 @@
 /*
  * Records: a durable job's document and result, as the store keeps them.
  *
- * The stored document is {"job", "operands"}. "job" is a job document without its arrays, and
- * "operands" has nil or {"dtype", "shape", "offset", "strides", "same_as", "bytes", "persistent",
- * "by_name"} for each. The stored result is the reply to `wait`, with every output as a ref.
+ * The stored document is {"job", "operands"}. "job" is a job document in which each array is a
+ * mark for its place in "operands". That has nil for an operand that was left out, and otherwise
+ * {"dtype", "shape", "offset", "strides", "same_as", "bytes", "persistent", "by_name", "matrix"},
+ * where "matrix" is the shape of the sparse matrix that it is a part of, or nil.
+ *
+ * The stored result is the reply to `wait`, with every output as a ref; or, for a job that is not
+ * done, what is known of its run, and its "log".
  */
 #pragma once
 
@@ -26,13 +30,15 @@ void parcel_free(struct parcel *parcel);
 /* The draft's arrays are persistent, or the job's own. */
 void record_pack_document(const struct draft *draft, msgpack_packer *packer);
 
-/* The operation and its parameters, the same however the client spelt them. */
-void record_pack_call(const struct call *call, msgpack_packer *packer);
+/* A call's parameters, the same however the client spelt them: that many keys and values. */
+size_t record_param_count(const struct call *call);
+void record_pack_params(const struct call *call, msgpack_packer *packer);
 
 /* It holds copies, and outlasts the store_job. What could not be read is NULL. */
 struct record {
     msgpack_zone *zone;
     const msgpack_object *document, *operands, *result;
+    const char *log;
 };
 
 /* Close it even if this fails. */

@@ -15,14 +15,19 @@ struct delivery {
     uint64_t id;
     struct record record;
     struct array *inlined[LIMIT_OPERANDS]; /* the outputs that go inline */
-    struct load_waiter waiters[LIMIT_OPERANDS];
-    int steps; /* that have not ended */
+    int steps;                             /* that have not ended */
 };
+
+static void pack_outputs(const struct delivery *delivery, const msgpack_object_map *outputs);
 
 static void pack_output(const struct delivery *delivery, const msgpack_object *output)
 {
     struct channel *channel = request_channel(delivery->request);
 
+    if (csr_is_meant(output)) {
+        pack_outputs(delivery, &output->via.map);
+        return;
+    }
     for (int i = 0; i < LIMIT_OPERANDS; i++) {
         struct array *array = delivery->inlined[i];
 
@@ -32,6 +37,18 @@ static void pack_output(const struct delivery *delivery, const msgpack_object *o
         }
     }
     msgpack_pack_object(channel_packer(channel), *output);
+}
+
+/* Those of a result, or the parts of a sparse one among its other entries. */
+static void pack_outputs(const struct delivery *delivery, const msgpack_object_map *outputs)
+{
+    msgpack_packer *packer = channel_packer(request_channel(delivery->request));
+
+    msgpack_pack_map(packer, outputs->size);
+    for (uint32_t i = 0; i < outputs->size; i++) {
+        msgpack_pack_object(packer, outputs->ptr[i].key);
+        pack_output(delivery, &outputs->ptr[i].val);
+    }
 }
 
 static void reply(const struct delivery *delivery)
@@ -51,11 +68,8 @@ static void reply(const struct delivery *delivery)
         msgpack_pack_object(packer, field->key);
         msgpack_pack_object(packer, field->val);
     }
-    pack_map_field(packer, "outputs", outputs->size);
-    for (uint32_t i = 0; i < outputs->size; i++) {
-        msgpack_pack_object(packer, outputs->ptr[i].key);
-        pack_output(delivery, &outputs->ptr[i].val);
-    }
+    pack_text(packer, "outputs");
+    pack_outputs(delivery, outputs);
 }
 
 static void end_step(void *context, const struct error *error)
@@ -68,7 +82,7 @@ static void end_step(void *context, const struct error *error)
     if (--delivery->steps > 0)
         return;
     if (request->failure.code != ERROR_NONE)
-        request_fail(request, &request->failure);
+        request_fail_with_log(request, &request->failure, delivery->record.log);
     else
         reply(delivery);
     for (int i = 0; i < LIMIT_OPERANDS; i++)
@@ -93,9 +107,8 @@ static bool load_outputs(struct delivery *delivery, const struct store_job *job,
         struct array *array = record_output(&delivery->record, output, request->user, error);
         if (!array)
             return false;
-        delivery->waiters[i] = (struct load_waiter){.loaded = end_step, .context = delivery};
         if (!array_allocate(array, BACKING_PRIVATE, error) ||
-            !fetch_load(array, &delivery->waiters[i], error)) {
+            !fetch_load(array, end_step, delivery, error)) {
             array_drop(array);
             continue;
         }
@@ -112,6 +125,8 @@ static bool deliver(struct delivery *delivery, const struct store_job *job,
     if (job ? job->owner != delivery->request->user->uid : failure->code == ERROR_NOT_FOUND)
         return job_not_found(delivery->id, error);
     if (!job || job->error) {
+        if (job)
+            record_open(&delivery->record, job, error); /* for its log */
         *error = job ? *job->error : *failure;
         return false;
     }

@@ -12,17 +12,27 @@
 struct christening {
     struct request *request;
     struct array *array; /* with a reference */
-    struct array_spec data;
+    struct view view;
+    struct csr sparse;
+    struct array_spec parts[CSR_PARTS]; /* a dense array is one; `data` is NULL for zeros */
     char name[LIMIT_NAME_BYTES + 1];
-    bool is_new, persist, replace, map;
+    bool is_new, is_sparse, persist, replace, map;
 };
 
 static void pack_info(const struct array *array, bool has_fd, msgpack_packer *packer)
 {
-    msgpack_pack_map(packer, array_layout_fields(&array->view) + 6 + has_fd);
+    size_t layout_fields =
+        array->sparse ? 1 + CSR_LAYOUT_FIELDS : array_layout_fields(&array->view);
+
+    msgpack_pack_map(packer, layout_fields + 6 + has_fd);
     pack_uint_field(packer, "id", array->id);
     pack_text_field(packer, "name", array->name);
-    array_pack_layout(packer, &array->view);
+    if (array->sparse) {
+        pack_text_field(packer, "dtype", dtype_name(array->sparse->parts[CSR_PARTS - 1].dtype));
+        csr_pack_layout(packer, array->sparse);
+    } else {
+        array_pack_layout(packer, &array->view);
+    }
     pack_uint_field(packer, "bytes", view_bytes(&array->view));
     pack_uint_field(packer, "version", array->version);
     pack_bool_field(packer, "persistent", array->kind == ARRAY_PERSISTENT);
@@ -131,11 +141,30 @@ bool method_array_name(struct request *request, struct error *error)
 
 /* Creating */
 
+static bool has_data(const struct christening *christening)
+{
+    for (int i = 0; i < CSR_PARTS; i++)
+        if (christening->parts[i].data)
+            return true;
+    return false;
+}
+
 static void fill(struct request *request)
 {
     struct christening *christening = request->state;
+    char *bytes = backing_bytes(christening->array->backing);
 
-    array_fill(&christening->data, backing_bytes(christening->array->backing), &request->failure);
+    for (int i = 0; i < CSR_PARTS; i++) {
+        const struct view *place = &christening->sparse.parts[i];
+        int64_t offset = place->offset * (int64_t)dtype_size(place->dtype);
+
+        if (!christening->parts[i].data ||
+            array_fill(&christening->parts[i], bytes + offset, &request->failure))
+            continue;
+        if (christening->is_sparse)
+            error_format_context(&request->failure, "%s", csr_part_names[i]);
+        return;
+    }
 }
 
 static void on_filled(struct request *request)
@@ -152,10 +181,10 @@ static void on_filled(struct request *request)
 
 static bool adopt_memfd(struct christening *christening, struct error *error)
 {
-    const struct view *view = &christening->data.view;
+    const struct view *view = &christening->view;
     bool is_writable;
 
-    if (christening->data.data || christening->map)
+    if (has_data(christening) || christening->map)
         return error_set(error, ERROR_BAD_ARGUMENT, "fd cannot be combined with data or map");
 
     struct array *array = sharing_import(christening->request, 0, view, &is_writable, error);
@@ -171,32 +200,57 @@ static bool adopt_memfd(struct christening *christening, struct error *error)
 
 static bool make_home(struct christening *christening, struct error *error)
 {
-    const struct array_spec *data = &christening->data;
-
-    if (data->data && !array_check_data(data, error))
-        return false;
-
+    const struct view *view = &christening->view;
+    bool is_overwritten = has_data(christening) && !christening->is_sparse;
     struct array *array = christening->array =
-        array_new(christening->request->user, &data->view, view_bytes(&data->view), error);
-    return array && array_allocate(array, data->data ? BACKING_OUTPUT : BACKING_ZEROED, error) &&
-           (!data->data || backing_map(array->backing, error));
+        array_new(christening->request->user, view, view_bytes(view), error);
+
+    return array &&
+           array_allocate(array, is_overwritten ? BACKING_OUTPUT : BACKING_ZEROED, error) &&
+           (!has_data(christening) || backing_map(array->backing, error));
+}
+
+static bool parse_dense(struct christening *christening, const msgpack_object *map,
+                        struct error *error)
+{
+    static const char *const keys[] = {"dtype", "shape",   "order",   "data", "fd",
+                                       "name",  "persist", "replace", "map",  NULL};
+    struct array_spec *whole = christening->parts;
+
+    *whole = (struct array_spec){.data = value_get(map, "data"), .map = map};
+    if (!value_map(map, "an array", keys, error) || !array_parse_layout(map, &whole->view, error))
+        return false;
+    christening->view = whole->view;
+    return !whole->data || array_check_data(whole, error);
+}
+
+static bool parse_sparse(struct christening *christening, const msgpack_object *map,
+                         struct error *error)
+{
+    static const char *const keys[] = {"format", "shape",   "indptr",  "indices", "values", "fd",
+                                       "name",   "persist", "replace", "map",     NULL};
+
+    if (!value_map(map, "a sparse array", keys, error) ||
+        !csr_parse_layout(map, &christening->sparse, christening->parts, error))
+        return false;
+    christening->is_sparse = true;
+    christening->view = csr_whole(&christening->sparse);
+    return true;
 }
 
 static bool prepare(struct christening *christening, const msgpack_object *map, struct error *error)
 {
-    static const char *const keys[] = {"dtype", "shape",   "order",   "data", "fd",
-                                       "name",  "persist", "replace", "map",  NULL};
     bool has_fd = false;
 
     christening->is_new = true;
-    christening->data = (struct array_spec){.data = value_get(map, "data"), .map = map};
-    if (!value_map(map, "an array", keys, error) ||
-        !array_parse_layout(map, &christening->data.view, error) ||
+    if (!(csr_is_meant(map) ? parse_sparse : parse_dense)(christening, map, error) ||
         !option_flag(map, "fd", &has_fd, error) ||
         !option_flag(map, "map", &christening->map, error) ||
-        !parse_naming(christening, map, error))
+        !parse_naming(christening, map, error) ||
+        !(has_fd ? adopt_memfd : make_home)(christening, error))
         return false;
-    return has_fd ? adopt_memfd(christening, error) : make_home(christening, error);
+    return array_set_sparse(christening->array,
+                            christening->is_sparse ? &christening->sparse : NULL, error);
 }
 
 bool method_array_create(struct request *request, struct error *error)
@@ -209,8 +263,8 @@ bool method_array_create(struct request *request, struct error *error)
         free_christening(christening);
         return false;
     }
-    if (christening->data.data)
-        request_offload(request, view_bytes(&christening->data.view), fill, on_filled);
+    if (has_data(christening))
+        request_offload(request, view_bytes(&christening->view), fill, on_filled);
     else
         on_filled(request);
     return true;

@@ -6,8 +6,8 @@
 #include "daemon/user.h"
 #include "proto/value.h"
 
-/* Which params may name arrays that are in the store. */
-enum refs { REFS_NONE, REFS_FIRST_PARAM, REFS_IN_JOB };
+/* Which params may name arrays that are in the store. Jobs fetch their own. */
+enum refs { REFS_NONE, REFS_FIRST_PARAM };
 
 struct method {
     const char *name;
@@ -20,8 +20,8 @@ struct method {
 };
 
 static const struct method methods[] = {
-    {"run", "job", 1, 1, .handle = method_run, .refs = REFS_IN_JOB, .needs_bytes = true},
-    {"submit", "job", 1, 1, .handle = method_submit, .refs = REFS_IN_JOB},
+    {"run", "job", 1, 1, .handle = method_run},
+    {"submit", "job", 1, 1, .handle = method_submit},
     {"wait", "id", 1, 1, .handle = method_wait},
     {"cancel", "id", 1, 1, .handle = method_cancel},
     {"job", "id", 1, 1, .handle = method_job},
@@ -91,23 +91,13 @@ static void run_method(struct request *request);
 static bool has_arrays(struct request *request)
 {
     const struct method *method = request->method;
-    const msgpack_object *first = request_param(request, 0);
 
     request_drop_fetched(request);
-    if (method->refs == REFS_FIRST_PARAM) {
-        bool needs_bytes = method->needs_bytes || value_get(request_param(request, 1), "map");
-
-        return fetch_array(request, first, needs_bytes, run_method);
-    }
-
-    const msgpack_object *args = method->refs == REFS_IN_JOB ? value_get(first, "args") : NULL;
-    if (!args || args->type != MSGPACK_OBJECT_MAP)
+    if (method->refs == REFS_NONE)
         return true;
-    for (uint32_t i = 0; i < args->via.map.size; i++)
-        if (!fetch_array(request, value_get(&args->via.map.ptr[i].val, "ref"), method->needs_bytes,
-                         run_method))
-            return false;
-    return true;
+
+    bool needs_bytes = method->needs_bytes || value_get(request_param(request, 1), "map");
+    return fetch_array(request, request_param(request, 0), needs_bytes, run_method);
 }
 
 static void run_method(struct request *request)

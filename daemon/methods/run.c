@@ -1,5 +1,6 @@
 /* `run`: a volatile job, which ends with its connection. */
 #include "daemon/connection.h"
+#include "daemon/durable/fetch.h"
 #include "daemon/intake.h"
 #include "daemon/methods/methods.h"
 #include "daemon/server.h"
@@ -18,34 +19,26 @@ static void free_run(struct run *run)
 
 static void give_up(struct run *run, const struct error *error)
 {
-    request_fail(run->request, error);
+    intake_refuse(&run->draft, run->request, error);
     free_run(run);
-}
-
-static bool is_output(const struct draft *draft, int operand)
-{
-    return draft->document.call.operands[operand].access & ACCESS_WRITE;
 }
 
 static bool check_arrays(const struct draft *draft, struct error *error)
 {
-    for (int i = 0; i < draft_op(draft)->operand_count; i++) {
-        const struct document_operand *given = &draft->document.operands[i];
-        const char *name = draft_op(draft)->operands[i].name;
+    operands_for_each (operand, &draft->operands) {
+        const struct array *array = operand->array;
 
-        if (draft->arrays[i]->needs_load)
+        if (array && array->needs_load)
             return error_set(error, ERROR_DATA_LOST,
                              "%s: %s went back to its stored copy while the job was being read",
-                             name, array_title(draft->arrays[i]).text);
-        if (!is_output(draft, i))
+                             operand->name, array_title(array).text);
+        if (!array || !operand_is_written(operand))
             continue;
-        if (!given->spec.map)
-            given = &draft->document.operands[draft_first_use(draft, i)];
-        if (draft->origins[i] == ORIGIN_FD && !given->is_writable)
+        if (operand->is_read_only)
             return error_set(error, ERROR_DENIED, "%s is written, but its memfd is read-only",
-                             name);
-        if (!array_check_writable(draft->arrays[i], error))
-            return error_context(error, "%s", name);
+                             operand->name);
+        if (!array_check_writable(array, error))
+            return error_context(error, "%s", operand->name);
     }
     return true;
 }
@@ -54,28 +47,12 @@ static bool check_arrays(const struct draft *draft, struct error *error)
 static bool place_outputs(struct draft *draft, const struct connection *connection,
                           struct error *error)
 {
-    bool keep = draft->document.keep;
-    uint64_t room = CONNECTION_INLINE_BYTES;
-
-    for (int i = 0; i < draft_op(draft)->operand_count; i++) {
-        struct array *array = draft->arrays[i];
-        uint64_t size = array->backing->size;
-        bool is_value = draft->origins[i] == ORIGIN_VALUE;
-
-        /* These are read at home without anyone's asking for them. */
-        if (is_value || (is_output(draft, i) && draft->origins[i] == ORIGIN_FD))
-            draft->document.keep = false;
-        if (!is_value && (!is_output(draft, i) || draft->origins[i] != ORIGIN_PRIVATE))
+    operands_for_each (operand, &draft->operands) {
+        if (!operand->array || (operand->descriptor && !operand_is_written(operand)))
             continue;
-
-        bool is_inline = is_value || (!keep && size <= MIN(room, connection->inline_bytes));
-        if (is_inline)
-            room -= size;
-        else
-            draft->origins[i] = ORIGIN_NEW;
-        if (!array_allocate(array, is_inline ? BACKING_PRIVATE : BACKING_OUTPUT, error) ||
-            (is_inline && !backing_map(array->backing, error)))
-            return error_context(error, "%s", draft_op(draft)->operands[i].name);
+        operands_route(&draft->operands, operand, connection, draft->document.keep);
+        if (!operands_house(&draft->operands, operand, error))
+            return error_context(error, "%s", operand->name);
     }
     return true;
 }
@@ -90,9 +67,9 @@ static bool start(struct run *run, struct error *error)
         !check_arrays(draft, error) ||
         !store_take_id(request->server->store, STORE_JOB_IDS, &id, error))
         return false;
-    for (int i = 0; i < draft_op(draft)->operand_count; i++)
-        if (draft->origins[i] == ORIGIN_FD && draft->document.operands[i].spec.map)
-            array_touch(draft->arrays[i], &draft->document.operands[i].spec.view);
+    operands_for_each (operand, &draft->operands)
+        if (operand->origin == ORIGIN_FD && operand->descriptor)
+            array_touch(operand->array, &operand->view);
     return job_open(draft, request->user, id, request, error);
 }
 
@@ -125,10 +102,14 @@ static bool check_volatile(const struct draft *draft, struct error *error)
     if (draft->document.key[0])
         return error_set(error, ERROR_BAD_ARGUMENT,
                          "a key needs a stored job: use submit, or hc-submit --detach");
+    operands_for_each (operand, &draft->operands)
+        if (operand->is_copy)
+            return error_set(error, ERROR_BAD_ARGUMENT, "%s: only a stored job takes a copy",
+                             operand->name);
     return true;
 }
 
-bool method_run(struct request *request, struct error *error)
+static bool take_job(struct request *request, struct error *error)
 {
     struct run *run = malloc(sizeof *run);
 
@@ -136,10 +117,14 @@ bool method_run(struct request *request, struct error *error)
         return error_no_memory(error);
     *run = (struct run){.request = request};
     request->state = run;
-    if (intake_read(&run->draft, request, error) && check_volatile(&run->draft, error) &&
-        place_outputs(&run->draft, request->connection, error) &&
-        intake_fill(request, on_filled, error))
-        return true;
-    free_run(run);
-    return false;
+    if (!intake_read(&run->draft, request, error) || !check_volatile(&run->draft, error) ||
+        !place_outputs(&run->draft, request->connection, error) ||
+        !intake_fill(request, on_filled, error))
+        give_up(run, error);
+    return true;
+}
+
+bool method_run(struct request *request, struct error *error)
+{
+    return fetch_for_job(request, true, take_job, error);
 }

@@ -5,6 +5,7 @@
  * only until the store has been asked, so that pipelined submissions share a commit.
  */
 #include "daemon/connection.h"
+#include "daemon/durable/digest.h"
 #include "daemon/durable/durable.h"
 #include "daemon/durable/record.h"
 #include "daemon/intake.h"
@@ -14,33 +15,37 @@
 #include "daemon/user.h"
 #include "proto/value.h"
 
-#include <assert.h>
 #include <inttypes.h>
-
-#define XXH_STATIC_LINKING_ONLY
-#include <xxhash.h>
 
 struct submission {
     struct draft draft; /* first, for intake_fill */
     struct request *request;
-    struct lease *snapshots[LIMIT_OPERANDS]; /* by an array's first operand */
+    struct job_input *inputs; /* by operand */
     int waiting_snapshots;
-    const struct backing *values[LIMIT_OPERANDS]; /* likewise: what is stored with the job */
     uint8_t digest[STORE_DIGEST_BYTES];
     struct durable *durable;
 };
 
+static struct job_input *input_of(const struct submission *submission,
+                                  const struct job_operand *operand)
+{
+    const struct operands *operands = &submission->draft.operands;
+
+    return &submission->inputs[operands_index(operands, operands_first_use(operands, operand))];
+}
+
 static void free_submission(struct submission *submission)
 {
-    for (int i = 0; i < LIMIT_OPERANDS; i++)
-        lease_close(submission->snapshots[i]);
+    for (int i = 0; submission->inputs && i < submission->draft.operands.count; i++)
+        lease_close(submission->inputs[i].snapshot);
     draft_free(&submission->draft);
+    free(submission->inputs);
     free(submission);
 }
 
 static void give_up(struct submission *submission, const struct error *error)
 {
-    request_fail(submission->request, error);
+    intake_refuse(&submission->draft, submission->request, error);
     free_submission(submission);
 }
 
@@ -59,10 +64,41 @@ static void on_saved(void *context, uint64_t id, const struct error *error)
     free_submission(submission);
 }
 
-static bool is_shared_with_job(const struct submission *submission, int operand)
+static bool is_shared_with_job(const struct submission *submission,
+                               const struct job_operand *operand)
 {
-    return submission->draft.arrays[operand]->kind == ARRAY_PERSISTENT &&
-           !submission->snapshots[draft_first_use(&submission->draft, operand)];
+    return operand->array->kind == ARRAY_PERSISTENT && !input_of(submission, operand)->snapshot;
+}
+
+static bool make_queued_operand(const struct submission *submission,
+                                const struct job_operand *given, struct operands *queued,
+                                struct error *error)
+{
+    const struct operands *operands = &submission->draft.operands;
+    const struct job_operand *first = operands_first_use(operands, given);
+    struct job_operand *operand = &queued->all[operands_index(operands, given)];
+    struct array *array = given->array;
+
+    *operand = *given;
+    operand->array = NULL;
+    if (!array)
+        return true;
+    if (is_shared_with_job(submission, given)) {
+        operand->array = array_hold(array);
+        operand->origin = given->origin == ORIGIN_NAME ? ORIGIN_NAME : ORIGIN_ID;
+        return array->is_listed ||
+               error_set(error, ERROR_NOT_FOUND, "%s was removed while the job was being read",
+                         array_title(array).text);
+    }
+
+    const struct lease *snapshot = input_of(submission, given)->snapshot;
+    uint64_t size = snapshot ? snapshot->backing->size : array->backing->size;
+
+    if (operand->origin != ORIGIN_VALUE)
+        operand->origin = ORIGIN_PRIVATE;
+    operand->array = first < given ? array_hold(queued->all[operands_index(operands, first)].array)
+                                   : array_new(array->user, &given->view, size, error);
+    return operand->array;
 }
 
 /* The same draft, but over arrays that hold nothing until the job is loaded. */
@@ -72,42 +108,30 @@ static bool make_queued_draft(struct submission *submission, struct draft *queue
     struct draft *draft = &submission->draft;
 
     *queued = *draft;
-    memset(queued->arrays, 0, sizeof queued->arrays);
+    queued->operands = (struct operands){.procedure = draft->operands.procedure};
+    draft->operands.procedure = NULL;
     draft->after = (struct after){0};
-    for (int i = 0; i < draft_op(draft)->operand_count; i++) {
-        struct array *array = draft->arrays[i];
-        int first = draft_first_use(draft, i);
-        uint64_t size = submission->snapshots[i] ? submission->snapshots[i]->backing->size
-                                                 : array->backing->size;
-
-        if (is_shared_with_job(submission, i) && !array->is_listed)
-            return error_set(error, ERROR_NOT_FOUND, "%s was removed while the job was being read",
-                             array_title(array).text);
-        if (is_shared_with_job(submission, i)) {
-            queued->arrays[i] = array_hold(array);
-            queued->origins[i] = draft->origins[i] == ORIGIN_NAME ? ORIGIN_NAME : ORIGIN_ID;
-            continue;
-        }
-        if (queued->origins[i] != ORIGIN_VALUE)
-            queued->origins[i] = ORIGIN_PRIVATE;
-        queued->arrays[i] = first < i ? array_hold(queued->arrays[first])
-                                      : array_new(array->user, &draft->views[i], size, error);
-        if (!queued->arrays[i])
+    if (!operands_grow(&queued->operands, draft->operands.count, error))
+        return false;
+    operands_for_each (operand, &draft->operands)
+        if (!make_queued_operand(submission, operand, &queued->operands, error))
             return false;
-    }
     return true;
 }
 
-static struct store_content input_content(const struct submission *submission, int operand)
+static struct store_content input_content(const struct submission *submission,
+                                          const struct job_operand *operand)
 {
-    const struct draft *draft = &submission->draft;
-    const struct array *array = draft->arrays[operand];
-    const struct backing *value = submission->values[operand];
+    const struct operands *operands = &submission->draft.operands;
+    const struct array *array = operand->array;
+    const struct backing *value = input_of(submission, operand)->value;
 
+    if (!array || operands_first_use(operands, operand) != operand)
+        return (struct store_content){0};
     if (value)
         return (struct store_content){array->blob_version == array->version ? array->blob : 0,
                                       backing_bytes(value), value->size};
-    if (draft_first_use(draft, operand) == operand && (draft_access(draft, array) & ACCESS_READ) &&
+    if ((operands_access(operands, array) & ACCESS_READ) &&
         !is_shared_with_job(submission, operand))
         return (struct store_content){.blob = array->blob};
     return (struct store_content){0};
@@ -115,16 +139,16 @@ static struct store_content input_content(const struct submission *submission, i
 
 static void note_blobs(struct submission *submission, const struct store_job *stored)
 {
-    const struct job *job = submission->durable->job;
+    const struct operands *queued = &submission->durable->job->operands;
 
-    for (int i = 0; i < job_operand_count(job); i++) {
-        struct array *source = submission->draft.arrays[i];
+    for (int i = 0; i < queued->count; i++) {
+        struct array *source = submission->draft.operands.all[i].array;
         uint64_t blob = stored->inputs[i].content.blob;
 
         if (!blob)
             continue;
-        job->operands[i].array->blob = blob;
-        job->operands[i].array->needs_load = true;
+        queued->all[i].array->blob = blob;
+        queued->all[i].array->needs_load = true;
         if (source->kind == ARRAY_VOLATILE && !source->is_being_stored) {
             source->blob = blob;
             source->blob_version = source->version;
@@ -145,8 +169,8 @@ static bool send_to_store(struct submission *submission, struct store_bytes docu
                                .document = document};
 
     memcpy(stored.digest, submission->digest, sizeof stored.digest);
-    for (int i = 0; i < job_operand_count(job); i++)
-        stored.inputs[i].content = input_content(submission, i);
+    for (int i = 0; i < job->operands.count; i++)
+        stored.inputs[i].content = input_content(submission, &submission->draft.operands.all[i]);
     if (!store_job_submit(job->user->server->store, &stored, on_saved, submission, error)) {
         durable_on_saved(submission->durable, false);
         return false;
@@ -193,8 +217,8 @@ static bool save(struct submission *submission, struct error *error)
 /* A job that turns out to repeat a key is withdrawn, which would fail the jobs that follow it. */
 static bool may_be_followed(const struct job *job)
 {
-    for (int i = 0; job->key && i < job_operand_count(job); i++)
-        if (durable_written_array(job, i))
+    operands_for_each (operand, &job->operands)
+        if (job->key && durable_written_array(operand))
             return false;
     return true;
 }
@@ -210,56 +234,11 @@ static void on_resolved(struct after *after, const struct error *failure)
         request_resume(submission->request);
 }
 
-/* The digest: of contents rather than ids, since a client uploads its files anew each time. */
-
-static int hash_bytes(void *state, const char *bytes, size_t size)
-{
-    XXH3_128bits_update(state, bytes, size);
-    return 0;
-}
-
-static void hash_operand(const struct submission *submission, int operand, msgpack_packer *packer)
-{
-    const struct draft *draft = &submission->draft;
-    const msgpack_object *map = draft->document.operands[operand].spec.map;
-    const struct backing *value = submission->values[operand];
-    int first = draft_first_use(draft, operand);
-
-    msgpack_pack_int(packer, first);
-    if (!map)
-        return;
-    if (!submission->snapshots[first] && value_get(map, "ref")) {
-        msgpack_pack_object(packer, *map); /* a stored array, whose contents may have moved on */
-        return;
-    }
-    array_pack_layout(packer, &draft->views[operand]);
-    if (value)
-        hash_bytes(packer->data, backing_bytes(value), value->size);
-    else if (!submission->snapshots[first])
-        msgpack_pack_uint64(packer, draft->arrays[operand]->id);
-}
-
 static void compute_digest(struct request *request)
 {
-    static const char *const keys[] = {"device", "timeout", "label", "after"};
     struct submission *submission = request->state;
-    const struct document *document = &submission->draft.document;
-    XXH128_canonical_t digest;
-    msgpack_packer packer;
-    XXH3_state_t state;
 
-    XXH3_INITSTATE(&state);
-    XXH3_128bits_reset(&state);
-    msgpack_packer_init(&packer, &state, hash_bytes);
-    record_pack_call(&document->call, &packer);
-    msgpack_pack_int(&packer, document->priority);
-    for (size_t i = 0; i < COUNT_OF(keys); i++)
-        pack_copied_field(&packer, document->map, keys[i]);
-    for (int i = 0; i < draft_op(&submission->draft)->operand_count; i++)
-        hash_operand(submission, i, &packer);
-    XXH128_canonicalFromHash(&digest, XXH3_128bits_digest(&state));
-    static_assert(sizeof digest == sizeof submission->digest, "the store takes it whole");
-    memcpy(submission->digest, &digest, sizeof digest);
+    digest_job(&submission->draft, submission->inputs, submission->digest);
 }
 
 static void resolve(struct request *request)
@@ -274,8 +253,8 @@ static void on_values_ready(struct submission *submission)
     struct request *request = submission->request;
     uint64_t bytes = 0;
 
-    for (int i = 0; i < LIMIT_OPERANDS; i++)
-        bytes += submission->values[i] ? submission->values[i]->size : 0;
+    for (int i = 0; i < submission->draft.operands.count; i++)
+        bytes += submission->inputs[i].value ? submission->inputs[i].value->size : 0;
     if (submission->draft.document.key[0])
         request_offload(request, bytes, compute_digest, resolve);
     else
@@ -292,9 +271,11 @@ static void on_snapshot(struct lease *lease, const struct error *error)
         on_values_ready(submission);
 }
 
-static bool open_snapshot(struct submission *submission, int operand, struct error *error)
+static bool open_snapshot(struct submission *submission, const struct job_operand *operand,
+                          struct error *error)
 {
-    struct array *array = submission->draft.arrays[operand];
+    struct job_input *input = input_of(submission, operand);
+    struct array *array = operand->array;
     const struct view whole = {DTYPE_UINT8, 1, 0, {(int64_t)array->backing->size}, {1}};
 
     /* Chunks on their way in are worth waiting for, unless they wait for this held connection. */
@@ -304,29 +285,31 @@ static bool open_snapshot(struct submission *submission, int operand, struct err
         return error_set(error, ERROR_BAD_ARGUMENT,
                          "%s is still to be written by a job or a lease, so it cannot be stored",
                          array_title(array).text);
-    if (submission->draft.origins[operand] == ORIGIN_FD)
+    if (operand->origin == ORIGIN_FD)
         array_touch(array, &whole);
     if (!backing_map(array->backing, error))
         return false;
-    submission->snapshots[operand] =
+    input->snapshot =
         lease_open(submission->request, array, &whole, ACCESS_READ, on_snapshot, error);
     submission->waiting_snapshots++;
-    return submission->snapshots[operand];
+    return input->snapshot;
 }
 
 static bool gather_values(struct submission *submission, struct error *error)
 {
-    const struct draft *draft = &submission->draft;
+    const struct operands *operands = &submission->draft.operands;
 
-    for (int i = 0; i < draft_op(draft)->operand_count; i++) {
-        struct array *array = draft->arrays[i];
+    if (!(submission->inputs = calloc(operands->count + 1, sizeof *submission->inputs)))
+        return error_no_memory(error);
+    operands_for_each (operand, operands) {
+        struct array *array = operand->array;
 
-        if (draft_first_use(draft, i) < i || array->kind != ARRAY_VOLATILE ||
-            !(draft_access(draft, array) & ACCESS_READ))
+        if (!operand->descriptor || operands_first_use(operands, operand) != operand ||
+            array->kind != ARRAY_VOLATILE || !(operands_access(operands, array) & ACCESS_READ))
             continue;
-        submission->values[i] = array->backing;
-        if (draft->origins[i] != ORIGIN_PRIVATE && !open_snapshot(submission, i, error))
-            return error_context(error, "%s", draft_op(draft)->operands[i].name);
+        input_of(submission, operand)->value = array->backing;
+        if (operand->origin != ORIGIN_PRIVATE && !open_snapshot(submission, operand, error))
+            return error_context(error, "%s", operand->name);
     }
     return true;
 }
@@ -343,38 +326,42 @@ static void on_filled(struct request *request)
 
 /* Checking */
 
-static bool check_output(const struct draft *draft, int operand, struct error *error)
+static bool check_output(const struct job_operand *operand, struct error *error)
 {
-    const struct array *array = draft->arrays[operand];
-    const struct view *view = &draft->document.call.operands[operand].view;
+    const struct view *view = &operand->view;
 
-    if (draft->origins[operand] == ORIGIN_PRIVATE || draft->origins[operand] == ORIGIN_VALUE ||
-        array->kind == ARRAY_PERSISTENT)
+    if (operand->origin == ORIGIN_PRIVATE || operand->origin == ORIGIN_VALUE ||
+        operand->array->kind == ARRAY_PERSISTENT)
         return true;
-    if (draft->origins[operand] != ORIGIN_FD)
+    if (operand->origin != ORIGIN_FD && !operand->is_copy)
         return error_set(error, ERROR_BAD_ARGUMENT,
                          "a stored job writes in place only to a persistent array, and %s is not",
-                         array_title(array).text);
+                         array_title(operand->array).text);
     if (view->offset != 0 || !(view_is_dense(view, ORDER_C) || view_is_dense(view, ORDER_F)))
         return error_set(error, ERROR_BAD_SHAPE,
-                         "a stored job takes an fd output as a value, which must have no offset "
+                         "a stored job takes this output as a value, which must have no offset "
                          "and no gaps");
     return true;
 }
 
 static bool check_durable(const struct draft *draft, struct error *error)
 {
+    if (draft->operands.procedure)
+        return error_set(error, ERROR_BAD_ARGUMENT, "%s cannot be stored", draft->document.name);
     if (draft->document.keep)
         return error_set(error, ERROR_BAD_ARGUMENT,
                          "a stored job cannot keep its outputs on a device");
-    for (int i = 0; i < draft_op(draft)->operand_count; i++)
-        if ((draft->document.call.operands[i].access & ACCESS_WRITE) &&
-            !check_output(draft, i, error))
-            return error_context(error, "%s", draft_op(draft)->operands[i].name);
+    operands_for_each (operand, &draft->operands) {
+        if (operand->is_copy && operand->array->kind == ARRAY_PERSISTENT)
+            return error_set(error, ERROR_BAD_ARGUMENT, "%s: a persistent array is not copied",
+                             operand->name);
+        if (operand_is_written(operand) && !check_output(operand, error))
+            return error_context(error, "%s", operand->name);
+    }
     return true;
 }
 
-bool method_submit(struct request *request, struct error *error)
+static bool take_job(struct request *request, struct error *error)
 {
     struct submission *submission = malloc(sizeof *submission);
 
@@ -382,9 +369,13 @@ bool method_submit(struct request *request, struct error *error)
         return error_no_memory(error);
     *submission = (struct submission){.request = request};
     request->state = submission;
-    if (intake_read(&submission->draft, request, error) &&
-        check_durable(&submission->draft, error) && intake_fill(request, on_filled, error))
-        return true;
-    free_submission(submission);
-    return false;
+    if (!intake_read(&submission->draft, request, error) ||
+        !check_durable(&submission->draft, error) || !intake_fill(request, on_filled, error))
+        give_up(submission, error);
+    return true;
+}
+
+bool method_submit(struct request *request, struct error *error)
+{
+    return fetch_for_job(request, false, take_job, error);
 }
