@@ -36,8 +36,7 @@ void after_free(struct after *after)
     free(after->ids);
 }
 
-/* `cause` is why the job failed or was cancelled, or NULL if it is done. */
-static bool check_outcome(uint64_t id, const struct error *cause, struct error *error)
+bool after_check_outcome(uint64_t id, const struct error *cause, struct error *error)
 {
     if (cause)
         return error_set(error, ERROR_DEPENDENCY_FAILED,
@@ -49,7 +48,7 @@ static bool check_stored(const struct after *after, uint64_t id, const struct st
                          const struct error *failure, struct error *error)
 {
     if (job && job->owner == after->user->uid && job->state != STORE_QUEUED)
-        return check_outcome(id, job->error, error);
+        return after_check_outcome(id, job->error, error);
     if (failure && failure->code != ERROR_NOT_FOUND) {
         *error = *failure;
         return false;
@@ -82,7 +81,7 @@ static bool review(struct after *after, size_t *unknown, struct error *error)
             return job_not_found(*id, error);
         if (job_is_open(job))
             ++*unknown;
-        else if (check_outcome(*id, job_failure(job), error))
+        else if (after_check_outcome(*id, job_failure(job), error))
             *id = after->ids[--after->count];
         else
             return false;

@@ -30,3 +30,6 @@ void after_free(struct after *after);
  * with the reason why the job cannot run.
  */
 void after_resolve(struct after *after, after_resolved *resolved);
+
+/* Fails if a prerequisite did. `cause` is why it failed or was cancelled, or NULL if it is done. */
+bool after_check_outcome(uint64_t id, const struct error *cause, struct error *error);

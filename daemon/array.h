@@ -52,6 +52,7 @@ struct array {
     bool is_frozen;        /* a job that writes it could not be ended on disk, and will run again */
     struct job *writer;    /* the durable job that is loaded to write it */
     size_t durable_users;  /* operands of open durable jobs, if it is persistent */
+    size_t durable_writers, sleepers; /* those of them that write, and those of dormant jobs */
 };
 
 struct array_table {

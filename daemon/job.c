@@ -1,6 +1,7 @@
 #include "daemon/job.h"
 
 #include "daemon/connection.h"
+#include "daemon/durable/dormant.h"
 #include "daemon/durable/durable.h"
 #include "daemon/durable/wait.h"
 #include "daemon/excerpt.h"
@@ -93,11 +94,40 @@ void jobs_stop_all(struct server *server, const struct error *reason)
         job_stop(job, reason);
 }
 
+void jobs_stop_queued(struct server *server, const struct error *reason)
+{
+    for (struct job *job = server->jobs.by_id; job; job = job->by_id.next)
+        if (job->state == JOB_QUEUED)
+            job_stop(job, reason);
+}
+
+static int compare_ids(const struct job *a, const struct job *b)
+{
+    return (a->id > b->id) - (a->id < b->id);
+}
+
+static struct job *last_added(const struct job_table *table)
+{
+    const UT_hash_table *hash = table->by_id ? table->by_id->by_id.tbl : NULL;
+
+    return hash ? ELMT_FROM_HH(hash, hash->tail) : NULL;
+}
+
+struct job *jobs_newest(struct job_table *table)
+{
+    if (table->is_shuffled)
+        HASH_SRT(by_id, table->by_id, compare_ids);
+    table->is_shuffled = false;
+    return last_added(table);
+}
+
 /* Opening */
 
 static struct job *new_job(const struct document *document, struct user *user, uint64_t id,
                            struct error *error)
 {
+    struct job_table *table = &user->server->jobs;
+    double now = server_now(user->server);
     struct job *job = malloc(sizeof *job);
 
     if (!job) {
@@ -110,15 +140,16 @@ static struct job *new_job(const struct document *document, struct user *user, u
                         .priority = document->priority,
                         .key = document->key[0] ? strdup(document->key) : NULL,
                         .label = document->label[0] ? strdup(document->label) : NULL,
-                        .submitted = server_wall_time(server_now(user->server)),
+                        .submitted = server_wall_time(now),
+                        .facts.submitted = now,
                         .timeout = document->timeout,
                         .keep = document->keep,
                         .explain = document->explain,
                         .trace = document->trace};
     list_init(&job->link);
-    list_init(&job->waiters);
-    list_init(&job->cancellers);
-    HASH_ADD(by_id, user->server->jobs.by_id, id, sizeof id, job);
+    list_init(&job->watchers);
+    table->is_shuffled |= table->by_id && last_added(table)->id > id;
+    HASH_ADD(by_id, table->by_id, id, sizeof id, job);
     if (!job->by_id.tbl || (document->key[0] && !job->key) || (document->label[0] && !job->label)) {
         free_job(job);
         (void)error_no_memory(error);
@@ -144,6 +175,7 @@ static bool submit(struct job *job, const struct draft *draft, struct error *err
     const struct operands *operands = &draft->operands;
     struct sched_array *procedure_arrays[LIMIT_PROCEDURE_OPERANDS];
     struct sched_job **after = NULL;
+    bool can_follow = true;
     struct job_spec spec = {
         .id = job->id,
         .owner = &job->ticket,
@@ -162,18 +194,21 @@ static bool submit(struct job *job, const struct draft *draft, struct error *err
 
     if (draft->after.count > 0 && !(after = calloc(draft->after.count, sizeof(struct sched_job *))))
         return error_no_memory(error);
-    for (size_t i = 0; i < draft->after.count; i++) {
+    for (size_t i = 0; i < draft->after.count && can_follow; i++) {
         const struct job *earlier = job_by_id(server, draft->after.ids[i]);
 
-        if (earlier && job_is_open(earlier))
-            after[spec.after_count++] = earlier->ticket.sched;
+        if (!earlier || !job_is_open(earlier))
+            continue;
+        can_follow = earlier->ticket.sched || dormant_wake(earlier->durable) ||
+                     after_check_outcome(earlier->id, job_failure(earlier), error);
+        after[spec.after_count++] = earlier->ticket.sched;
     }
     spec.after = after;
 
     struct sched_array **arrays = operands->procedure ? procedure_arrays : spec.arrays;
     operands_for_each (operand, operands)
         *arrays++ = operand->array ? operand->array->sched : NULL;
-    job->ticket.sched = scheduler_submit(server->scheduler, &spec, error);
+    job->ticket.sched = can_follow ? scheduler_submit(server->scheduler, &spec, error) : NULL;
     free(after);
     return job->ticket.sched;
 }
@@ -199,6 +234,26 @@ static void reshape_arrays(struct draft *draft)
     }
 }
 
+bool job_enter(struct job *job, struct draft *draft, struct error *error)
+{
+    if (!submit(job, draft, error))
+        return false;
+    if (!draft->operands.procedure)
+        reshape_arrays(draft);
+    job->operands = draft->operands;
+    draft->operands = (struct operands){0};
+    return true;
+}
+
+void job_withdraw(struct job *job)
+{
+    if (job->ticket.sched)
+        scheduler_job_close(job->user->server->scheduler, job->ticket.sched,
+                            job_is_open(job) ? NULL : job_failure(job));
+    job->ticket.sched = NULL;
+    operands_free(&job->operands);
+}
+
 struct job *job_open(struct draft *draft, struct user *user, uint64_t id, struct request *request,
                      struct error *error)
 {
@@ -208,14 +263,10 @@ struct job *job_open(struct draft *draft, struct user *user, uint64_t id, struct
         return NULL;
     job->request = request;
     job->is_durable = !request;
-    if (!submit(job, draft, error)) {
+    if (!job_enter(job, draft, error)) {
         free_job(job);
         return NULL;
     }
-    if (!draft->operands.procedure)
-        reshape_arrays(draft);
-    job->operands = draft->operands;
-    draft->operands = (struct operands){0};
     if (request)
         list_append(&request->connection->jobs, &job->link);
     user->open_jobs++;
@@ -267,7 +318,19 @@ void job_stop(struct job *job, const struct error *reason)
     if (!job_is_open(job))
         return;
     server_now(job->user->server);
-    scheduler_job_stop(job->user->server->scheduler, job->ticket.sched, reason);
+    if (job->ticket.sched)
+        scheduler_job_stop(job->user->server->scheduler, job->ticket.sched, reason);
+    else
+        dormant_stop(job->durable, reason);
+}
+
+void job_cancel(struct job *job, const struct user *by)
+{
+    struct error reason;
+
+    error_format(&reason, ERROR_CANCELLED, "job %" PRIu64 " was cancelled by %s", job->id,
+                 by->name);
+    job_stop(job, &reason);
 }
 
 static void on_timeout(uv_timer_t *timer)
@@ -321,7 +384,8 @@ void job_on_finished(struct job *job)
 
 const struct job_facts *job_facts(const struct job *job)
 {
-    return job_is_open(job) ? scheduler_job_facts(job->ticket.sched) : &job->facts;
+    return job_is_open(job) && job->ticket.sched ? scheduler_job_facts(job->ticket.sched)
+                                                 : &job->facts;
 }
 
 const struct error *job_failure(const struct job *job)
@@ -334,16 +398,17 @@ const struct error *job_failure(const struct job *job)
 /* The spans stay the scheduler's, so they last only until the job is closed. */
 static void copy_facts(struct job *job, const struct error *failure)
 {
-    const struct job_facts *facts = job_facts(job);
-    size_t size = facts->estimate_count * sizeof *facts->estimates;
+    struct job_facts facts = *job_facts(job);
+    size_t size = facts.estimate_count * sizeof *facts.estimates;
     struct estimate *estimates = size > 0 ? malloc(size) : NULL;
 
-    job->facts = *facts;
-    job->facts.log = NULL;
-    job->facts.estimates = estimates ? memcpy(estimates, facts->estimates, size) : NULL;
-    job->facts.estimate_count = estimates ? facts->estimate_count : 0;
+    facts.submitted = job->facts.submitted;
+    facts.log = NULL;
+    facts.estimates = estimates ? memcpy(estimates, facts.estimates, size) : NULL;
+    facts.estimate_count = estimates ? facts.estimate_count : 0;
     if (failure)
-        job->facts.error = *failure;
+        facts.error = *failure;
+    job->facts = facts;
 }
 
 /* What a durable job wrote before it failed has been put back. */
@@ -367,10 +432,22 @@ static void settle_arrays(struct job *job)
     }
 }
 
+void job_watch(struct job *job, struct request *request, request_step *step)
+{
+    request->state = job;
+    request->on_loop = step;
+    list_append(&job->watchers, &request->wait_link);
+}
+
+static void end_wait(struct request *request)
+{
+    job_wait(request->state, request);
+}
+
 void job_wait(struct job *job, struct request *request)
 {
     if (job_is_open(job))
-        list_append(&job->waiters, &request->wait_link);
+        job_watch(job, request, end_wait);
     else if (job_failure(job))
         request_fail_with_log(request, job_failure(job), job->log);
     else if (job->is_durable)
@@ -384,19 +461,13 @@ static void answer_all(struct job *job)
     if (job->request)
         job_wait(job, job->request);
     job->request = NULL;
-    list_for_each (request, &job->waiters, struct request, wait_link) {
+    list_for_each (request, &job->watchers, struct request, wait_link) {
         list_remove(&request->wait_link);
-        job_wait(job, request);
-    }
-    list_for_each (request, &job->cancellers, struct request, wait_link) {
-        if (job->is_durable && job->facts.error.code == ERROR_STOPPING)
-            request_fail(request, &job->facts.error);
-        else
-            pack_text(request_reply(request), job_state_names[job->state]);
+        request->on_loop(request);
     }
 }
 
-static void forget(struct job *job)
+void job_forget(struct job *job)
 {
     job->user->server->jobs.recent_count--;
     free_job(job);
@@ -404,8 +475,7 @@ static void forget(struct job *job)
 
 void job_conclude(struct job *job, const struct error *failure)
 {
-    struct server *server = job->user->server;
-    struct job_table *table = &server->jobs;
+    struct job_table *table = &job->user->server->jobs;
 
     copy_facts(job, failure);
     if (!failure)
@@ -416,20 +486,18 @@ void job_conclude(struct job *job, const struct error *failure)
     settle_arrays(job);
     answer_all(job);
 
-    scheduler_job_close(server->scheduler, job->ticket.sched, job_failure(job));
-    job->ticket.sched = NULL;
+    job_withdraw(job);
     job->facts.spans = NULL;
     job->facts.span_count = 0;
-    operands_free(&job->operands);
 
     list_remove(&job->link);
     list_append(&table->recent, &job->link);
     if (++table->recent_count > RECENT_JOBS)
-        forget(list_first(&table->recent, struct job, link));
+        job_forget(list_first(&table->recent, struct job, link));
 }
 
 void job_retract(struct job *job)
 {
     job->user->server->jobs.counts[job->state]--;
-    forget(job);
+    job_forget(job);
 }

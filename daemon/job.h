@@ -9,6 +9,7 @@
 
 #include "daemon/dispatch.h"
 #include "daemon/draft.h"
+#include "daemon/request.h"
 
 enum job_state { JOB_QUEUED, JOB_RUNNING, JOB_DONE, JOB_FAILED, JOB_CANCELLED, JOB_STATE_COUNT };
 
@@ -30,16 +31,17 @@ struct job {
     bool is_durable, keep, explain, trace;
     struct operands operands; /* while it is open */
 
-    struct request *request;         /* the `run` of an open volatile job */
-    struct durable *durable;         /* of an open durable job */
-    struct list waiters, cancellers; /* requests */
-    uv_timer_t *timer;               /* while a job with a timeout runs */
-    struct job_facts facts;          /* once it is concluded; it owns the estimates */
-    char *log;                       /* clean lines that came with its failure, or NULL */
+    struct request *request; /* the `run` of an open volatile job */
+    struct durable *durable; /* of an open durable job */
+    struct list watchers;    /* requests */
+    uv_timer_t *timer;       /* while a job with a timeout runs */
+    struct job_facts facts;  /* while it is not in the scheduler; it owns the estimates */
+    char *log;               /* clean lines that came with its failure, or NULL */
 };
 
 struct job_table {
-    struct job *by_id; /* iterates in the order of the ids */
+    struct job *by_id;
+    bool is_shuffled; /* a retried job is out of the order of the ids */
     struct list recent;
     size_t recent_count;
     uint64_t counts[JOB_STATE_COUNT];
@@ -48,7 +50,13 @@ struct job_table {
 void jobs_init(struct job_table *table);
 void jobs_free(struct server *server);
 uint64_t jobs_open_count(const struct job_table *table);
+
+/* Stops the jobs that are not running, or all. */
+void jobs_stop_queued(struct server *server, const struct error *reason);
 void jobs_stop_all(struct server *server, const struct error *reason);
+
+/* The job with the highest id, from which by_id.prev leads through the others in order. */
+struct job *jobs_newest(struct job_table *table);
 
 /*
  * Hands a draft whose `after` is resolved to the scheduler: as a volatile job that answers the
@@ -57,8 +65,15 @@ void jobs_stop_all(struct server *server, const struct error *reason);
 struct job *job_open(struct draft *draft, struct user *user, uint64_t id, struct request *request,
                      struct error *error);
 
+/* Takes a durable job that has just entered the scheduler out again, and frees its operands. */
+void job_withdraw(struct job *job);
+
+/* Hands a job that is not in the scheduler to it. Takes the draft's operands if it succeeds. */
+bool job_enter(struct job *job, struct draft *draft, struct error *error);
+
 /* It is finished later, never within this call. */
 void job_stop(struct job *job, const struct error *reason);
+void job_cancel(struct job *job, const struct user *by);
 
 void job_on_started(struct job *job);
 void job_on_finished(struct job *job);
@@ -68,6 +83,12 @@ void job_conclude(struct job *job, const struct error *failure);
 
 /* Removes a concluded job that nobody was told of, as if it had never been. */
 void job_retract(struct job *job);
+
+/* Drops a concluded job from memory. */
+void job_forget(struct job *job);
+
+/* Has `step` called when the open job is concluded, with the job in request->state. */
+void job_watch(struct job *job, struct request *request, request_step *step);
 
 /* Answers a `wait`, now or once the job is concluded. */
 void job_wait(struct job *job, struct request *request);

@@ -172,10 +172,10 @@ static void pack_facts(const struct job *job, msgpack_packer *packer)
     pack_text_field(packer, "path", facts->paths[0] ? facts->paths : NULL);
     pack_map_field(packer, "seconds", 4);
     pack_double_field(packer, "queued",
-                      (facts->started > 0 ? facts->started : end) - facts->submitted);
+                      (facts->started > 0 ? facts->started : end) - job->facts.submitted);
     pack_double_field(packer, "transfer", facts->transfer_seconds);
     pack_double_field(packer, "compute", facts->compute_seconds);
-    pack_double_field(packer, "total", end - facts->submitted);
+    pack_double_field(packer, "total", end - job->facts.submitted);
 }
 
 static void pack_explain(const struct job *job, msgpack_packer *packer)
@@ -231,9 +231,9 @@ static void pack_trace(const struct job *job, msgpack_packer *packer)
         const struct span *span = &facts->spans[i];
         const char *device = job->user->server->devices.all[span->device].id;
 
-        pack_stage(packer, device, "upload", span->upload, facts->submitted);
-        pack_stage(packer, device, "compute", span->compute, facts->submitted);
-        pack_stage(packer, device, "download", span->download, facts->submitted);
+        pack_stage(packer, device, "upload", span->upload, job->facts.submitted);
+        pack_stage(packer, device, "compute", span->compute, job->facts.submitted);
+        pack_stage(packer, device, "download", span->download, job->facts.submitted);
     }
 }
 
@@ -320,7 +320,7 @@ static void open_description(const struct heading *heading, bool with_explain,
 
 void result_describe(const struct job *job, bool with_explain, msgpack_packer *packer)
 {
-    char waiting[LIMIT_ERROR_BYTES];
+    char waiting[LIMIT_ERROR_BYTES] = "it waits for its turn";
     struct heading heading = {
         .id = job->id,
         .state = job->state,
@@ -333,8 +333,9 @@ void result_describe(const struct job *job, bool with_explain, msgpack_packer *p
     };
 
     if (job_is_open(job)) {
-        scheduler_job_explain(job->user->server->scheduler, job->ticket.sched, waiting,
-                              sizeof waiting);
+        if (job->ticket.sched)
+            scheduler_job_explain(job->user->server->scheduler, job->ticket.sched, waiting,
+                                  sizeof waiting);
         heading.waiting = job->durable && job->durable->obstacle ? job->durable->obstacle : waiting;
     } else {
         heading.error = job_failure(job);

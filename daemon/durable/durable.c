@@ -1,5 +1,6 @@
 #include "daemon/durable/durable.h"
 
+#include "daemon/durable/dormant.h"
 #include "daemon/durable/persistent.h"
 #include "daemon/durable/record.h"
 #include "daemon/log.h"
@@ -13,10 +14,12 @@
 struct commit {
     struct durable *durable;
     struct error failure; /* ERROR_NONE if the job is done */
+    size_t change_count;
     struct before {
+        struct array *array;
         uint64_t blob;
         struct view settled;
-    } before[]; /* by operand, for the persistent arrays that it changes */
+    } before[]; /* of the persistent arrays that it changes */
 };
 
 struct array *durable_written_array(const struct job_operand *operand)
@@ -31,6 +34,7 @@ void durable_free(struct durable *durable)
     if (!durable)
         return;
     list_remove(&durable->link);
+    dormant_forget(durable);
     after_free(&durable->after);
     free(durable);
 }
@@ -49,7 +53,7 @@ static void conclude(struct durable *durable, const struct error *failure)
         /* Its next user gets it back from the store. */
         if (written && written->writer == job && failure && may_have_written)
             written->needs_load = true;
-        persistent_let_go(operand->array);
+        persistent_let_go(operand->array, operand->access);
     }
     loader_leave(&job->user->loader, durable);
     durable_free(durable);
@@ -75,31 +79,67 @@ static void conclude_unstored(struct durable *durable, const struct error *cause
 
 /* Committing */
 
-static bool describe_outputs(struct job *job, struct store_outcome *outcome, struct error *error)
+/* An array is stored whole, once, and with the shape that its last operand gives it. */
+static bool changes_array(const struct job *job, const struct job_operand *operand)
 {
-    for (int i = 0; i < job->operands.count; i++) {
-        const struct job_operand *operand = &job->operands.all[i];
-        struct array *array = operand->array;
-
-        if (!array || !(operand->output || durable_written_array(operand)))
-            continue;
-        if (!backing_map(array->backing, error))
+    operands_for_each (other, &job->operands)
+        if (other > operand && other->array == operand->array && operand_is_written(other))
             return false;
+    return durable_written_array(operand);
+}
 
-        const char *bytes = backing_bytes(array->backing);
-        if (operand->origin == ORIGIN_VALUE)
-            continue; /* it is stored as part of the result */
-        if (array->kind == ARRAY_PERSISTENT) {
-            outcome->arrays[i] =
-                persistent_describe(array, operand->reshapes ? &operand->view : &array->settled);
-            outcome->arrays[i].content = (struct store_content){0, bytes, array->backing->size};
-            continue;
-        }
-        if (!store_take_id(job->user->server->store, STORE_ARRAY_IDS, &array->id, error))
+static size_t count_changes(const struct job *job)
+{
+    size_t count = 0;
+
+    operands_for_each (operand, &job->operands)
+        count += changes_array(job, operand);
+    return count;
+}
+
+static bool describe_change(const struct job_operand *operand, struct store_array *change,
+                            struct error *error)
+{
+    struct array *array = operand->array;
+
+    if (!backing_map(array->backing, error))
+        return false;
+    *change = persistent_describe(array, operand->reshapes ? &operand->view : &array->settled);
+    change->content =
+        (struct store_content){0, backing_bytes(array->backing), array->backing->size};
+    return true;
+}
+
+/* A value is stored as part of the result. */
+static bool describe_output(const struct job_operand *operand, struct store_output *output,
+                            struct error *error)
+{
+    struct array *array = operand->array;
+
+    *output = (struct store_output){0};
+    if (!array || !operand->output || operand->origin != ORIGIN_PRIVATE)
+        return true;
+    output->content =
+        (struct store_content){0, backing_bytes(array->backing), view_bytes(&operand->view)};
+    if (!store_take_id(array->user->server->store, STORE_ARRAY_IDS, &array->id, error))
+        return false;
+    output->array = array->id;
+    return true;
+}
+
+/* `outcome` has room for the outputs. The caller frees its arrays. */
+static bool describe_outputs(const struct job *job, struct store_outcome *outcome,
+                             struct error *error)
+{
+    size_t change_count = count_changes(job);
+
+    if (change_count > 0 && !(outcome->arrays = calloc(change_count, sizeof *outcome->arrays)))
+        return error_no_memory(error);
+    operands_for_each (operand, &job->operands)
+        if (!describe_output(operand, &outcome->outputs[outcome->output_count++], error) ||
+            (changes_array(job, operand) &&
+             !describe_change(operand, &outcome->arrays[outcome->array_count++], error)))
             return false;
-        outcome->outputs[i] =
-            (struct store_output){{0, bytes, view_bytes(&operand->view)}, array->id};
-    }
     return true;
 }
 
@@ -108,29 +148,25 @@ static void advance_arrays(struct commit *commit, const struct store_outcome *ou
 {
     const struct job *job = commit->durable->job;
 
-    for (int i = 0; i < job->operands.count; i++) {
-        const struct job_operand *operand = &job->operands.all[i];
+    operands_for_each (operand, &job->operands) {
         struct array *array = operand->array;
 
-        if (!outcome->arrays[i].id)
+        if (commit->change_count == outcome->array_count || !changes_array(job, operand))
             continue;
-        commit->before[i].blob = array->blob;
-        commit->before[i].settled = array->settled;
-        array->blob = outcome->arrays[i].content.blob;
+        commit->before[commit->change_count] = (struct before){array, array->blob, array->settled};
+        array->blob = outcome->arrays[commit->change_count++].content.blob;
         if (operand->reshapes)
             array->settled = operand->view;
     }
 }
 
-static void revert_arrays(const struct commit *commit)
+static void revert_arrays(struct commit *commit)
 {
-    const struct job *job = commit->durable->job;
+    while (commit->change_count > 0) {
+        const struct before *before = &commit->before[--commit->change_count];
 
-    for (int i = job->operands.count - 1; i >= 0; i--) {
-        if (commit->before[i].blob) {
-            job->operands.all[i].array->blob = commit->before[i].blob;
-            job->operands.all[i].array->settled = commit->before[i].settled;
-        }
+        before->array->blob = before->blob;
+        before->array->settled = before->settled;
     }
 }
 
@@ -141,12 +177,14 @@ static bool send_outcome(struct commit *commit, struct error *error)
     struct job *job = commit->durable->job;
     const struct job_facts *facts = job_facts(job);
     bool is_done = commit->failure.code == ERROR_NONE;
+    struct store_output outputs[LIMIT_PROCEDURE_OPERANDS];
     struct store_outcome outcome = {
         .id = job->id,
         .owner = job->user->uid,
         .state = STORE_DONE,
         .started = facts->started > 0 ? server_wall_time(facts->started) : 0,
         .finished = server_wall_time(facts->finished),
+        .outputs = outputs,
     };
     struct parcel result;
 
@@ -154,6 +192,7 @@ static bool send_outcome(struct commit *commit, struct error *error)
         outcome.state = commit->failure.code == ERROR_CANCELLED ? STORE_CANCELLED : STORE_FAILED;
         outcome.error = &commit->failure;
     } else if (!describe_outputs(job, &outcome, error)) {
+        free(outcome.arrays);
         return false;
     }
     parcel_init(&result);
@@ -165,6 +204,7 @@ static bool send_outcome(struct commit *commit, struct error *error)
     if (is_sent)
         advance_arrays(commit, &outcome);
     parcel_free(&result);
+    free(outcome.arrays);
     return is_sent;
 }
 
@@ -216,7 +256,7 @@ static void end(struct durable *durable)
     }
 
     struct commit *commit =
-        calloc(1, sizeof *commit + durable->job->operands.count * sizeof *commit->before);
+        calloc(1, sizeof *commit + count_changes(durable->job) * sizeof *commit->before);
     if (!commit) {
         conclude_unstored(durable, &(struct error){ERROR_OUT_OF_MEMORY, "out of memory"});
         return;
@@ -243,8 +283,10 @@ void durable_on_due(struct job *job)
     struct durable *durable = job->durable;
 
     durable->is_due = true;
-    if (durable->stage == DURABLE_QUEUED)
+    if (durable->stage == DURABLE_QUEUED && list_empty(&durable->link))
         loader_enqueue(&job->user->loader, durable);
+    else if (durable->stage == DURABLE_LOADED && !durable->has_failed_to_load)
+        scheduler_job_loaded(job->user->server->scheduler, job->ticket.sched);
 }
 
 void durable_on_loaded(struct durable *durable)
@@ -256,7 +298,7 @@ void durable_on_loaded(struct durable *durable)
     server_now(server);
     if (durable->has_finished)
         end(durable);
-    else if (!durable->has_failed_to_load)
+    else if (durable->is_due && !durable->has_failed_to_load)
         scheduler_job_loaded(server->scheduler, durable->job->ticket.sched);
 }
 
@@ -271,7 +313,7 @@ void durable_on_saved(struct durable *durable, bool is_stored)
         end(durable);
     else if (!is_stored)
         job_stop(job, &(struct error){ERROR_CANCELLED, "the job was not stored"});
-    else if (durable->is_due)
+    else if ((durable->is_due || durable->dormancy) && list_empty(&durable->link))
         loader_enqueue(&job->user->loader, durable);
 }
 
@@ -292,6 +334,9 @@ struct durable *durable_open(struct draft *draft, struct user *user, uint64_t id
 {
     if (!check_memory(draft, user, error))
         return NULL;
+    operands_for_each (operand, &draft->operands)
+        if (durable_written_array(operand))
+            dormant_wake_readers(operand->array);
 
     struct durable *durable = malloc(sizeof *durable);
     if (!durable) {
@@ -312,30 +357,31 @@ struct durable *durable_open(struct draft *draft, struct user *user, uint64_t id
     draft->after = (struct after){0};
     list_init(&durable->link);
     operands_for_each (operand, &job->operands)
-        persistent_hold(operand->array);
+        persistent_hold(operand->array, operand->access);
     return job->durable = durable;
 }
 
-static bool reopen(struct user *user, const struct store_job *stored, struct error *error)
+struct durable *durable_reopen(struct user *user, const struct store_job *stored,
+                               struct error *error)
 {
     struct durable *durable = NULL;
     struct draft draft = {0};
     struct record record;
 
-    if (stored->error) {
+    if (!stored->document.data && stored->error) {
         *error = *stored->error;
-        return false;
+        return NULL;
     }
     if (record_open(&record, stored, error) &&
-        record_read_draft(&record, stored, user, &draft, error))
+        record_read_draft(&record, stored, NULL, user, &draft, error))
         durable = durable_open(&draft, user, stored->id, error);
     draft_free(&draft);
     record_close(&record);
     if (!durable)
-        return false;
+        return NULL;
     durable->job->submitted = stored->submitted;
-    durable_on_saved(durable, true);
-    return true;
+    dormant_consider(durable, stored->document);
+    return durable;
 }
 
 bool durable_replay(void *context, const struct store_job *stored, struct error *error)
@@ -346,8 +392,12 @@ bool durable_replay(void *context, const struct store_job *stored, struct error 
 
     if (!user)
         return false;
-    if (reopen(user, stored, &cause))
+
+    struct durable *durable = durable_reopen(user, stored, &cause);
+    if (durable) {
+        durable_on_saved(durable, true);
         return true;
+    }
 
     struct store_outcome outcome = {.id = stored->id,
                                     .owner = stored->owner,

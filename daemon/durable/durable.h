@@ -3,7 +3,8 @@
  *
  * A durable job enters the scheduler at submission, gated, with arrays that have no homes. It is
  * loaded once it is on disk and its turn has come, and concluded once its outcome is on disk. One
- * that the daemon's stopping cuts short stays queued there.
+ * that the daemon's stopping cuts short stays queued there. In a long queue, it is dormant
+ * meanwhile.
  */
 #pragma once
 
@@ -27,6 +28,7 @@ struct durable {
     bool is_retracted; /* it was never stored */
     struct after after;
     uint64_t devices;
+    struct dormancy *dormancy; /* while it is out of the scheduler, or else NULL */
 
     /* The loader's. */
     struct list link;
@@ -53,6 +55,10 @@ void durable_free(struct durable *durable);
 
 /* The persistent array that the operand writes, or NULL. */
 struct array *durable_written_array(const struct job_operand *operand);
+
+/* Opens a stored job again, as saving. */
+struct durable *durable_reopen(struct user *user, const struct store_job *stored,
+                               struct error *error);
 
 /* For struct store_replay. A job that can no longer run is stored as failed. */
 bool durable_replay(void *context, const struct store_job *stored, struct error *error);

@@ -6,6 +6,8 @@
 #include "daemon/user.h"
 #include "proto/value.h"
 
+#include <inttypes.h>
+
 /* Loads */
 
 struct load_waiter {
@@ -126,8 +128,10 @@ static bool list_output(const struct request *request, const struct store_job *j
     const struct store_output *output = job->outputs;
     struct record record;
 
-    while (output < job->outputs + LIMIT_OPERANDS - 1 && output->array != id)
+    while (output < job->outputs + job->output_count && output->array != id)
         output++;
+    if (output == job->outputs + job->output_count)
+        return error_set(error, ERROR_DATA_LOST, "the record of array %" PRIu64 " is damaged", id);
 
     struct array *array = record_open(&record, job, error)
                               ? record_output(&record, output, request->user, error)

@@ -1,8 +1,11 @@
 #include "daemon/durable/loader.h"
 
+#include "daemon/durable/dormant.h"
 #include "daemon/durable/durable.h"
 #include "daemon/server.h"
 #include "daemon/user.h"
+
+#include <inttypes.h>
 
 /* Enough small jobs to share a commit, and enough large ones to keep the devices busy. */
 #define WINDOW_JOBS 32
@@ -13,6 +16,7 @@ void loader_init(struct loader *loader)
     for (int priority = 0; priority < PRIORITY_COUNT; priority++)
         list_init(&loader->windows[priority].queue);
     list_init(&loader->parked);
+    list_init(&loader->stopped);
 }
 
 void loader_enqueue(struct loader *loader, struct durable *durable)
@@ -82,13 +86,23 @@ static bool read_inputs(struct durable *durable, struct error *error)
     return true;
 }
 
+/* A prerequisite that is open by now is none that the scheduler has had this job wait for. */
+static bool check_order(const struct after *after, struct error *error)
+{
+    if (after->count > 0)
+        return error_set(error, ERROR_DEPENDENCY_FAILED,
+                         "it needs job %" PRIu64 ", which had failed and was retried only after it",
+                         after->ids[0]);
+    return true;
+}
+
 /* The scheduler never saw the prerequisites that ended before a restart. */
 static void on_resolved(struct after *after, const struct error *failure)
 {
     struct durable *durable = CONTAINER_OF(after, struct durable, after);
     struct error error;
 
-    if (!failure && !read_inputs(durable, &error))
+    if (!failure && (!check_order(after, &error) || !read_inputs(durable, &error)))
         failure = &error;
     end_step(durable, failure);
 }
@@ -159,7 +173,6 @@ static bool fill_window(struct user *user, struct window *window)
     while (window->jobs < WINDOW_JOBS &&
            (durable = list_first(&window->queue, struct durable, link))) {
         const char *reason = reason_to_park(durable);
-        uint64_t bytes = missing_bytes(durable->job);
 
         if (reason) {
             durable->obstacle = reason;
@@ -167,6 +180,12 @@ static bool fill_window(struct user *user, struct window *window)
             list_append(&user->loader.parked, &durable->link);
             continue;
         }
+        if (durable->dormancy && !dormant_wake(durable)) {
+            has_started = true; /* it is stopped, for the next round to finish */
+            continue;
+        }
+
+        uint64_t bytes = missing_bytes(durable->job);
         if (window->jobs > 0 && window->bytes + bytes > room)
             break;
         if (!make_homes(durable->job, bytes, &window->shortage)) {
@@ -180,12 +199,26 @@ static bool fill_window(struct user *user, struct window *window)
     return has_started;
 }
 
+static bool finish_stopped(struct loader *loader)
+{
+    bool has_any = !list_empty(&loader->stopped);
+    struct durable *durable;
+
+    while ((durable = list_first(&loader->stopped, struct durable, link))) {
+        list_remove(&durable->link);
+        job_on_finished(durable->job);
+    }
+    return has_any;
+}
+
 bool loaders_run(struct server *server)
 {
-    bool has_started = false;
+    bool has_finished = false, has_started = false;
 
-    if (server->phase != SERVER_SERVING)
-        return false;
+    list_for_each (user, &server->users, struct user, link)
+        has_finished |= finish_stopped(&user->loader);
+    if (has_finished || server->phase != SERVER_SERVING)
+        return has_finished;
     list_for_each (user, &server->users, struct user, link)
         for (int priority = PRIORITY_COUNT - 1; priority >= 0; priority--)
             has_started |= fill_window(user, &user->loader.windows[priority]);

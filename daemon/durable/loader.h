@@ -19,7 +19,8 @@ struct loader {
         uint64_t bytes;
         struct error shortage; /* why the first in the queue has no homes yet */
     } windows[PRIORITY_COUNT];
-    struct list parked; /* they wait for an array's writer or a drained device; others go first */
+    struct list parked;  /* they wait for an array's writer or a drained device; others go first */
+    struct list stopped; /* dormant jobs, which are finished from here */
 };
 
 void loader_init(struct loader *loader);
@@ -31,5 +32,5 @@ void loader_leave(struct loader *loader, struct durable *durable);
 /* What parked jobs wait for may have happened. */
 void loader_unpark(struct loader *loader);
 
-/* Starts loading what fits. Returns whether there was any. */
+/* Finishes the stopped jobs, and starts loading what fits. Returns whether there was any. */
 bool loaders_run(struct server *server);

@@ -1,9 +1,12 @@
 #include "daemon/durable/persistent.h"
 
 #include "daemon/connection.h"
+#include "daemon/durable/record.h"
 #include "daemon/lease.h"
 #include "daemon/server.h"
 #include "daemon/user.h"
+
+#include <inttypes.h>
 
 /*
  * A change to who has a name. A new array's bytes are stored first, without the name. The tables
@@ -34,13 +37,30 @@ struct store_array persistent_describe(const struct array *array, const struct v
     return stored;
 }
 
+static bool put(const struct array *array, struct store_array *stored, store_done *done,
+                void *context, struct error *error)
+{
+    struct parcel sparse;
+
+    parcel_init(&sparse);
+    if (array->sparse) {
+        msgpack_pack_map(&sparse.packer, CSR_LAYOUT_FIELDS);
+        csr_pack_layout(&sparse.packer, array->sparse);
+    }
+
+    bool is_sent = parcel_bytes(&sparse, &stored->sparse, error) &&
+                   store_array_put(array->user->server->store, stored, done, context, error);
+    parcel_free(&sparse);
+    return is_sent;
+}
+
 static bool store_name(const struct array *array, const char *name, store_done *done, void *context,
                        struct error *error)
 {
     struct store_array stored = persistent_describe(array, &array->settled);
 
     stored.name = name;
-    return store_array_put(array->user->server->store, &stored, done, context, error);
+    return put(array, &stored, done, context, error);
 }
 
 /* If this fails, the next start finds the array without a name or a job, and tries again. */
@@ -52,16 +72,21 @@ static void discard(const struct array *array)
                        &ignored);
 }
 
-void persistent_hold(struct array *array)
+void persistent_hold(struct array *array, enum access access)
 {
-    if (array && array->kind == ARRAY_PERSISTENT)
-        array->durable_users++;
+    if (!array || array->kind != ARRAY_PERSISTENT)
+        return;
+    array->durable_users++;
+    array->durable_writers += (access & ACCESS_WRITE) != 0;
 }
 
-void persistent_let_go(struct array *array)
+void persistent_let_go(struct array *array, enum access access)
 {
-    if (array && array->kind == ARRAY_PERSISTENT && --array->durable_users == 0 &&
-        !array->is_listed && array->user->server->phase < SERVER_STOPPING)
+    if (!array || array->kind != ARRAY_PERSISTENT)
+        return;
+    array->durable_writers -= (access & ACCESS_WRITE) != 0;
+    if (--array->durable_users == 0 && !array->is_listed &&
+        array->user->server->phase < SERVER_STOPPING)
         discard(array);
 }
 
@@ -201,7 +226,7 @@ static bool store_bytes(struct change *change, struct error *error)
         return false;
     stored.content =
         (struct store_content){0, backing_bytes(array->backing), view_bytes(&array->settled)};
-    if (!store_array_put(array->user->server->store, &stored, on_bytes_stored, change, error))
+    if (!put(array, &stored, on_bytes_stored, change, error))
         return false;
     array->blob = stored.content.blob;
     array->blob_version = UINT64_MAX; /* it is no snapshot: a memfd may have more bytes */
@@ -277,6 +302,24 @@ void persistent_remove(struct request *request, struct array *array)
 
 /* Starting */
 
+static bool read_sparse(struct array *array, struct store_bytes record, struct error *error)
+{
+    msgpack_unpacked layout;
+    struct csr csr;
+
+    msgpack_unpacked_init(&layout);
+
+    bool is_intact =
+        msgpack_unpack_next(&layout, record.data, record.size, NULL) == MSGPACK_UNPACK_SUCCESS &&
+        csr_parse_layout(&layout.data, &csr, NULL, error) &&
+        csr_whole(&csr).shape[0] == (int64_t)view_bytes(&array->view);
+    msgpack_unpacked_destroy(&layout);
+    if (!is_intact)
+        return error_set(error, ERROR_DATA_LOST, "the record of array %" PRIu64 " cannot be read",
+                         array->id);
+    return array_set_sparse(array, &csr, error);
+}
+
 bool persistent_replay(void *context, const struct store_array *stored, struct error *error)
 {
     struct user *user = user_get(context, stored->owner, error);
@@ -294,7 +337,8 @@ bool persistent_replay(void *context, const struct store_array *stored, struct e
     array->blob = stored->content.blob;
     array->needs_load = true;
 
-    bool is_listed = array_list(array, NULL, error) &&
+    bool is_listed = (stored->sparse.size == 0 || read_sparse(array, stored->sparse, error)) &&
+                     array_list(array, NULL, error) &&
                      (!stored->name || array_set_name(array, stored->name, error));
     array_drop(array);
     return is_listed;

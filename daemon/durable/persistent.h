@@ -28,8 +28,8 @@ void persistent_remove(struct request *request, struct array *array);
 
 /* One operand of a durable job uses the array, or no longer does. It may be of any kind, or NULL.
  */
-void persistent_hold(struct array *array);
-void persistent_let_go(struct array *array);
+void persistent_hold(struct array *array, enum access access);
+void persistent_let_go(struct array *array, enum access access);
 
 /* The array with that shape and its present blob, but without its name. */
 struct store_array persistent_describe(const struct array *array, const struct view *view);

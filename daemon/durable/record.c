@@ -194,6 +194,7 @@ void record_close(struct record *record)
 struct binder {
     const msgpack_object_array *operands;
     const struct store_job *job;
+    struct array *const *persistent;
     struct user *user;
     struct array *arrays[LIMIT_PROCEDURE_OPERANDS]; /* of the operands so far, which are in order */
     size_t bound;
@@ -213,14 +214,18 @@ static struct array *find_array(const struct binder *binder, size_t index, const
     if (first < index && binder->arrays[first])
         return array_hold(binder->arrays[first]);
     if (id) {
-        struct array *array = array_find(binder->user, value_get(map, "persistent"), error);
+        struct array *array =
+            binder->persistent ? binder->persistent[index] : array_by_id(binder->user, id);
 
-        return array ? array_hold(array) : NULL;
+        if (array)
+            return array_hold(array);
+        error_format(error, ERROR_NOT_FOUND, "its persistent array has been removed or replaced");
+        return NULL;
     }
 
     struct array *array = array_new(binder->user, view, bytes, error);
-    if (array) {
-        array->blob = binder->job->inputs[index].content.blob;
+    if (array && index < binder->job->input_count) {
+        array->blob = binder->job->inputs[index].blob;
         array->needs_load = array->blob != 0;
     }
     return array;
@@ -271,8 +276,9 @@ static bool bind_marked(void *context, const msgpack_object *mark, struct given 
            bind_operand(context, index + 2, &given->parts[2], error);
 }
 
-bool record_read_draft(const struct record *record, const struct store_job *job, struct user *user,
-                       struct draft *draft, struct error *error)
+bool record_read_draft(const struct record *record, const struct store_job *job,
+                       struct array *const *persistent, struct user *user, struct draft *draft,
+                       struct error *error)
 {
     struct document *document = &draft->document;
     struct binder binder;
@@ -281,6 +287,7 @@ bool record_read_draft(const struct record *record, const struct store_job *job,
         return damaged(error);
     binder.operands = &record->operands->via.array;
     binder.job = job;
+    binder.persistent = persistent;
     binder.user = user;
     binder.bound = 0;
     if (!draft_read(draft, record->document, user, bind_marked, &binder, error))

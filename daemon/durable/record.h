@@ -45,9 +45,13 @@ struct record {
 bool record_open(struct record *record, const struct store_job *job, struct error *error);
 void record_close(struct record *record);
 
-/* Makes a checked draft of a queued job. Free the draft even if this fails. */
-bool record_read_draft(const struct record *record, const struct store_job *job, struct user *user,
-                       struct draft *draft, struct error *error);
+/*
+ * Makes a checked draft of a queued job. Free the draft even if this fails. `persistent`, if not
+ * NULL, has its persistent arrays by input; they are otherwise looked up.
+ */
+bool record_read_draft(const struct record *record, const struct store_job *job,
+                       struct array *const *persistent, struct user *user, struct draft *draft,
+                       struct error *error);
 
 /* An array that stands for one of a done job's new outputs, without a home yet. */
 struct array *record_output(const struct record *record, const struct store_output *output,

@@ -14,8 +14,10 @@ struct delivery {
     struct request *request;
     uint64_t id;
     struct record record;
-    struct array *inlined[LIMIT_OPERANDS]; /* the outputs that go inline */
-    int steps;                             /* that have not ended */
+    struct array **inlined; /* the outputs that go inline */
+    size_t inlined_count;
+    bool is_retried; /* since it was asked for */
+    int steps;       /* that have not ended */
 };
 
 static void pack_outputs(const struct delivery *delivery, const msgpack_object_map *outputs);
@@ -28,10 +30,10 @@ static void pack_output(const struct delivery *delivery, const msgpack_object *o
         pack_outputs(delivery, &output->via.map);
         return;
     }
-    for (int i = 0; i < LIMIT_OPERANDS; i++) {
+    for (size_t i = 0; i < delivery->inlined_count; i++) {
         struct array *array = delivery->inlined[i];
 
-        if (array && array->id == record_output_id(output)) {
+        if (array->id == record_output_id(output)) {
             result_pack_inline(channel, array, &array->view);
             return;
         }
@@ -81,12 +83,15 @@ static void end_step(void *context, const struct error *error)
         request->failure = *error;
     if (--delivery->steps > 0)
         return;
-    if (request->failure.code != ERROR_NONE)
+    if (delivery->is_retried)
+        job_wait(job_by_id(request->server, delivery->id), request);
+    else if (request->failure.code != ERROR_NONE)
         request_fail_with_log(request, &request->failure, delivery->record.log);
     else
         reply(delivery);
-    for (int i = 0; i < LIMIT_OPERANDS; i++)
+    for (size_t i = 0; i < delivery->inlined_count; i++)
         array_drop(delivery->inlined[i]);
+    free(delivery->inlined);
     record_close(&delivery->record);
     free(delivery);
 }
@@ -98,7 +103,9 @@ static bool load_outputs(struct delivery *delivery, const struct store_job *job,
     struct request *request = delivery->request;
     uint64_t room = CONNECTION_INLINE_BYTES;
 
-    for (int i = 0; i < LIMIT_OPERANDS; i++) {
+    if (!(delivery->inlined = calloc(job->output_count + 1, sizeof(struct array *))))
+        return error_no_memory(error);
+    for (size_t i = 0; i < job->output_count; i++) {
         const struct store_output *output = &job->outputs[i];
 
         if (!output->array || output->content.size > MIN(room, request->connection->inline_bytes))
@@ -112,7 +119,7 @@ static bool load_outputs(struct delivery *delivery, const struct store_job *job,
             array_drop(array);
             continue;
         }
-        delivery->inlined[i] = array;
+        delivery->inlined[delivery->inlined_count++] = array;
         delivery->steps++;
         room -= output->content.size;
     }
@@ -124,6 +131,11 @@ static bool deliver(struct delivery *delivery, const struct store_job *job,
 {
     if (job ? job->owner != delivery->request->user->uid : failure->code == ERROR_NOT_FOUND)
         return job_not_found(delivery->id, error);
+
+    const struct job *live = job_by_id(delivery->request->server, delivery->id);
+    delivery->is_retried = job && live && job_is_open(live);
+    if (delivery->is_retried)
+        return true;
     if (!job || job->error) {
         if (job)
             record_open(&delivery->record, job, error); /* for its log */

@@ -1,6 +1,7 @@
 /* The methods about jobs that exist: in memory if they are open or recent, else in the store. */
 #include "daemon/connection.h"
 #include "daemon/durable/wait.h"
+#include "daemon/methods/labels.h"
 #include "daemon/methods/methods.h"
 #include "daemon/result.h"
 #include "daemon/server.h"
@@ -88,18 +89,27 @@ static void cancel_stored(void *context, const struct store_job *job, const stru
         pack_text(request_reply(request), job_state_names[result_stored_state(job)]);
 }
 
+static void report_state(struct request *request)
+{
+    const struct job *job = request->state;
+
+    if (job->is_durable && job->facts.error.code == ERROR_STOPPING)
+        request_fail(request, &job->facts.error);
+    else
+        pack_text(request_reply(request), job_state_names[job->state]);
+}
+
 bool method_cancel(struct request *request, struct error *error)
 {
-    struct error reason;
     struct job *job;
 
+    if (label_is_meant(request))
+        return label_cancel(request, error);
     if (!find(request, &job, cancel_stored, error))
         return false;
     if (job && job_is_open(job)) {
-        error_format(&reason, ERROR_CANCELLED, "job %" PRIu64 " was cancelled by %s", job->id,
-                     request->user->name);
-        list_append(&job->cancellers, &request->wait_link);
-        job_stop(job, &reason);
+        job_watch(job, request, report_state);
+        job_cancel(job, request->user);
     } else if (job) {
         pack_text(request_reply(request), job_state_names[job->state]);
     }
@@ -110,6 +120,8 @@ bool method_wait(struct request *request, struct error *error)
 {
     uint64_t id;
 
+    if (label_is_meant(request))
+        return label_wait(request, error);
     if (!value_uint(request_param(request, 0), "a job's id", &id, error))
         return false;
 
@@ -139,13 +151,19 @@ static bool is_listed(const struct listing *listing, const struct job *job)
            user_oversees(listing->request->user, job->user->uid);
 }
 
+static bool is_open(const struct server *server, uint64_t id)
+{
+    const struct job *job = job_by_id(server, id);
+
+    return job && job_is_open(job);
+}
+
 /* Goes through both sources, newest first, and packs the jobs if there is a packer. */
 static size_t merge(const struct listing *listing, const struct store_job *stored,
                     size_t stored_count, msgpack_packer *packer)
 {
     struct server *server = listing->request->server;
-    const UT_hash_table *table = server->jobs.by_id ? server->jobs.by_id->by_id.tbl : NULL;
-    const struct job *job = table ? ELMT_FROM_HH(table, table->tail) : NULL;
+    const struct job *job = jobs_newest(&server->jobs);
     size_t count = 0, next = 0;
 
     while (count < listing->limit && (job || next < stored_count)) {
@@ -157,6 +175,8 @@ static size_t merge(const struct listing *listing, const struct store_job *store
                 result_describe(job, false, packer);
             job = job->by_id.prev;
             count++;
+        } else if (is_open(server, stored[next].id)) {
+            next++; /* it has been retried */
         } else {
             if (packer)
                 result_describe_stored(server, &stored[next], false, packer);

@@ -24,6 +24,7 @@ static const struct method methods[] = {
     {"submit", "job", 1, 1, .handle = method_submit},
     {"wait", "id", 1, 1, .handle = method_wait},
     {"cancel", "id", 1, 1, .handle = method_cancel},
+    {"retry", "id", 1, 1, .handle = method_retry},
     {"job", "id", 1, 1, .handle = method_job},
     {"jobs", "options", 0, 1, .handle = method_jobs},
     {"array.acquire", "ref, options", 1, 2, .handle = method_array_acquire,

@@ -17,9 +17,9 @@ void methods_dispatch(struct request *request, const msgpack_object *name);
 method_handler method_hello, method_ops, method_devices, method_status;
 method_handler method_drain, method_resume, method_stop;
 
-/* run.c, submit.c and jobs.c */
+/* run.c, submit.c, jobs.c and retry.c */
 method_handler method_run, method_submit;
-method_handler method_wait, method_cancel, method_job, method_jobs;
+method_handler method_wait, method_cancel, method_retry, method_job, method_jobs;
 
 /* arrays.c */
 method_handler method_array_create, method_array_name, method_array_info;

@@ -6,6 +6,7 @@
  */
 #include "daemon/connection.h"
 #include "daemon/durable/digest.h"
+#include "daemon/durable/dormant.h"
 #include "daemon/durable/durable.h"
 #include "daemon/durable/record.h"
 #include "daemon/intake.h"
@@ -143,7 +144,7 @@ static void note_blobs(struct submission *submission, const struct store_job *st
 
     for (int i = 0; i < queued->count; i++) {
         struct array *source = submission->draft.operands.all[i].array;
-        uint64_t blob = stored->inputs[i].content.blob;
+        uint64_t blob = stored->inputs[i].blob;
 
         if (!blob)
             continue;
@@ -160,22 +161,26 @@ static bool send_to_store(struct submission *submission, struct store_bytes docu
                           struct error *error)
 {
     const struct job *job = submission->durable->job;
+    struct store_content inputs[LIMIT_PROCEDURE_OPERANDS];
     struct store_job stored = {.id = job->id,
                                .owner = job->user->uid,
                                .key = job->key,
                                .label = job->label,
                                .submitted = job->submitted,
                                .document_version = RECORD_VERSION,
-                               .document = document};
+                               .document = document,
+                               .inputs = inputs,
+                               .input_count = job->operands.count};
 
     memcpy(stored.digest, submission->digest, sizeof stored.digest);
     for (int i = 0; i < job->operands.count; i++)
-        stored.inputs[i].content = input_content(submission, &submission->draft.operands.all[i]);
+        inputs[i] = input_content(submission, &submission->draft.operands.all[i]);
     if (!store_job_submit(job->user->server->store, &stored, on_saved, submission, error)) {
         durable_on_saved(submission->durable, false);
         return false;
     }
     note_blobs(submission, &stored);
+    dormant_consider(submission->durable, document);
     return true;
 }
 
@@ -223,13 +228,40 @@ static bool may_be_followed(const struct job *job)
     return true;
 }
 
+static void on_key_found(void *context, uint64_t id, const struct error *error)
+{
+    struct submission *submission = context;
+    struct request *request = submission->request;
+
+    if (id) {
+        msgpack_pack_uint64(request_reply(request), id);
+        free_submission(submission);
+    } else {
+        give_up(submission, error && error->code == ERROR_KEY_CONFLICT ? error : &request->failure);
+    }
+}
+
+/* What stands in a new job's way, such as a quota, does not concern one that is stored already. */
+static void refuse_unless_repeated(struct submission *submission, const struct error *cause)
+{
+    struct request *request = submission->request;
+    struct store_job job = {.owner = request->user->uid, .key = submission->draft.document.key};
+    struct error ignored;
+
+    request->failure = *cause;
+    memcpy(job.digest, submission->digest, sizeof job.digest);
+    if (!job.key[0] ||
+        !store_job_find_key(request->server->store, &job, on_key_found, submission, &ignored))
+        give_up(submission, cause);
+}
+
 static void on_resolved(struct after *after, const struct error *failure)
 {
     struct submission *submission = CONTAINER_OF(after, struct submission, draft.after);
     struct error error;
 
     if (failure || !save(submission, &error))
-        give_up(submission, failure ? failure : &error);
+        refuse_unless_repeated(submission, failure ? failure : &error);
     else if (may_be_followed(submission->durable->job))
         request_resume(submission->request);
 }
@@ -346,8 +378,6 @@ static bool check_output(const struct job_operand *operand, struct error *error)
 
 static bool check_durable(const struct draft *draft, struct error *error)
 {
-    if (draft->operands.procedure)
-        return error_set(error, ERROR_BAD_ARGUMENT, "%s cannot be stored", draft->document.name);
     if (draft->document.keep)
         return error_set(error, ERROR_BAD_ARGUMENT,
                          "a stored job cannot keep its outputs on a device");

@@ -14,8 +14,4 @@ if(HCD_TESTS)
   hcd_unit_test(store_fault store_rig)
   hcd_unit_test(config hcd_settings)
   target_compile_definitions(config_test PRIVATE EXAMPLE_FILE="${PROJECT_SOURCE_DIR}/deploy/hcd.ini")
-
-  add_executable(store_benchmark ${PROJECT_SOURCE_DIR}/tests/store_benchmark.c)
-  set_target_properties(store_benchmark PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-  target_link_libraries(store_benchmark PRIVATE hcd_store PkgConfig::sqlite)
 endif()

@@ -8,7 +8,7 @@
 struct change {
     struct store_request request;
     struct store_array array;
-    struct part *part;
+    struct part part;
 };
 
 static struct argument shape_of(const struct store_array *array)
@@ -28,6 +28,7 @@ bool stored_arrays_replace(struct database *database, const struct store_array *
         database, QUERY("SELECT blob FROM arrays WHERE id = ?", SQL_INTEGER(array->id)), error);
     struct store_content content;
 
+    *old_blob = 0;
     if (!rows_next(&rows))
         return rows_end(&rows);
     *old_blob = rows_integer(&rows, 0);
@@ -57,13 +58,14 @@ static bool run_put(struct store_request *request, struct database *database, st
                             QUERY("SELECT blob FROM arrays WHERE owner = ? AND name = ?",
                                   SQL_INTEGER(array->owner), SQL_TEXT(array->name)),
                             &same_name, error) &&
-           blobs_record(database, change->part, &content, error) &&
+           blobs_record(database, &change->part, &content, error) &&
            database_run(database,
-                        QUERY("REPLACE INTO arrays VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                        QUERY("REPLACE INTO arrays VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
                               SQL_INTEGER(array->id), SQL_INTEGER(array->owner),
                               SQL_TEXT(array->name), SQL_TEXT(dtype_name(array->dtype)),
                               shape_of(array), layout_of(array), SQL_ID(content.blob),
-                              SQL_INTEGER(content.size)),
+                              SQL_INTEGER(content.size),
+                              SQL_BYTES(array->sparse.data, array->sparse.size)),
                         error) &&
            blobs_collect(request, database, same_id, error) &&
            blobs_collect(request, database, same_name, error);
@@ -78,9 +80,13 @@ bool store_array_put(struct store *store, struct store_array *array, store_done 
         return false;
     change->request.owner = array->owner;
     change->request.ordering = AMONG_ALL;
-    change->part = blobs_attach(&change->request, &array->content, WITHIN_CAP);
+    change->request.parts = &change->part;
+    change->request.part_count = 1;
+    blobs_attach(&change->request, &change->part, &array->content, WITHIN_CAP);
     change->array = *array;
     change->array.name = store_request_copy_text(&change->request, array->name);
+    change->array.sparse.data =
+        store_request_copy(&change->request, array->sparse.data, array->sparse.size);
     return store_request_send(&change->request, error);
 }
 
@@ -119,6 +125,7 @@ static bool read_array(const struct rows *row, struct store_array *array, struct
         .name = rows_text(row, 2),
         .rank = (int)(shape.size / sizeof array->shape[0]),
         .order = rows_integer(row, 5) ? ORDER_F : ORDER_C,
+        .sparse = rows_bytes(row, 8),
         .content = {.blob = rows_integer(row, 6), .size = rows_integer(row, 7)},
     };
     if (!dtype.data || !dtype_parse(dtype.data, dtype.size, &array->dtype, error) ||
@@ -135,7 +142,7 @@ bool stored_arrays_replay(struct database *database, const struct store_replay *
 {
     struct rows rows = rows_begin(database,
                                   PLAIN_QUERY("SELECT id, owner, name, dtype, shape, layout = 'F',"
-                                              " blob, size FROM arrays ORDER BY id"),
+                                              " blob, size, sparse FROM arrays ORDER BY id"),
                                   error);
     struct store_array array;
 

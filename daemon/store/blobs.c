@@ -2,7 +2,6 @@
 
 #include "daemon/store/state.h"
 
-#include <assert.h>
 #include <inttypes.h>
 #include <string.h>
 #include <xxhash.h>
@@ -33,19 +32,15 @@ static void attach_large(struct store_request *request, struct part *part, const
         spool_refuse(part->file, &error);
 }
 
-struct part *blobs_attach(struct store_request *request, struct store_content *content,
-                          enum cap cap)
+void blobs_attach(struct store_request *request, struct part *part, struct store_content *content,
+                  enum cap cap)
 {
     if (!content->blob && !content->data)
-        return NULL;
-    assert(request->part_count < REQUEST_PARTS);
-
-    struct part *part = &request->parts[request->part_count++];
-
+        return;
     part->content = (struct store_content){.blob = content->blob, .size = content->size};
     part->file = spool_find(&request->store->spool, content->blob);
     if (part->file || !content->data)
-        return part;
+        return;
     if (content->size > LIMIT_SMALL_ARRAY_BYTES) {
         attach_large(request, part, content->data, cap);
     } else {
@@ -54,7 +49,6 @@ struct part *blobs_attach(struct store_request *request, struct store_content *c
             part->content.blob = ++request->store->last_blob;
     }
     content->blob = part->content.blob;
-    return part;
 }
 
 bool blobs_admit(struct store_request *request, struct database *database, enum cap cap,
@@ -62,7 +56,7 @@ bool blobs_admit(struct store_request *request, struct database *database, enum 
 {
     uint64_t bytes = request->bytes + ROW_BYTES;
 
-    for (int i = 0; i < request->part_count; i++) {
+    for (size_t i = 0; i < request->part_count; i++) {
         const struct spool_file *file = request->parts[i].file;
 
         if (file && file->state == SPOOL_FAILED) {
@@ -95,8 +89,8 @@ static bool find_size(struct database *database, struct store_content *content, 
 bool blobs_record(struct database *database, struct part *part, struct store_content *content,
                   struct error *error)
 {
-    *content = (struct store_content){.blob = part ? part->content.blob : 0};
-    if (!part)
+    *content = (struct store_content){.blob = part->content.blob};
+    if (!content->blob)
         return true;
 
     const void *data = part->content.data;

@@ -9,15 +9,15 @@
 
 enum cap { WITHIN_CAP, BEYOND_CAP };
 
-/* Makes the content a part of the request and gives it a blob id. NULL for no content. */
-struct part *blobs_attach(struct store_request *request, struct store_content *content,
-                          enum cap cap);
+/* Makes the content, if there is any, that part of the request, and gives it a blob id. */
+void blobs_attach(struct store_request *request, struct part *part, struct store_content *content,
+                  enum cap cap);
 
 /* Fails, before anything is written, if a part's file failed or the cap leaves no room. */
 bool blobs_admit(struct store_request *request, struct database *database, enum cap cap,
                  struct error *error);
 
-/* Gives the blob its row unless it has one, and gives what is to name it. `part` may be NULL. */
+/* Gives the blob its row unless it has one, and gives what is to name it. */
 bool blobs_record(struct database *database, struct part *part, struct store_content *content,
                   struct error *error);
 

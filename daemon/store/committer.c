@@ -22,7 +22,7 @@ static bool run_request(struct database *database, struct store_request *request
 
     request->dropped = NULL;
     request->lacks_memory = false;
-    for (int i = 0; i < request->part_count; i++)
+    for (size_t i = 0; i < request->part_count; i++)
         request->parts[i].is_recorded = false;
 
     bool ok = request->run(request, database, &request->error) &&

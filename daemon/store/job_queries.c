@@ -1,4 +1,4 @@
-/* Reading jobs: one by one, as lists, and the queue at the start. */
+/* Reading jobs: one by one, as lists, by label, and the queue at the start. */
 #include "daemon/store/jobs.h"
 
 #include <inttypes.h>
@@ -43,6 +43,13 @@ struct listing {
     struct store_filter filter;
     struct store_job *jobs;
     size_t count, capacity;
+};
+
+struct survey {
+    struct store_request request;
+    store_surveyed *surveyed;
+    const char *label;
+    struct store_group group;
 };
 
 static bool is_intact(struct store_bytes bytes, uint64_t checksum)
@@ -97,53 +104,105 @@ static void copy_job(struct store_request *request, const struct rows *row, stru
     job->error = store_request_copy(request, job->error, sizeof cause);
 }
 
-static bool read_inputs(struct database *database, struct store_job *job, struct error *error)
-{
-    struct rows rows = rows_begin(database,
-                                  QUERY("SELECT operand, blob, size, source_job, source_operand"
-                                        " FROM inputs WHERE job = ?",
-                                        SQL_INTEGER(job->id)),
-                                  error);
+/* A job's inputs and outputs are read into room for as many as any job has. */
+struct operand_room {
+    struct store_content inputs[LIMIT_PROCEDURE_OPERANDS];
+    struct store_output outputs[LIMIT_PROCEDURE_OPERANDS];
+};
 
-    while (rows_next(&rows) && rows_integer(&rows, 0) < LIMIT_OPERANDS)
-        job->inputs[rows_integer(&rows, 0)] = (struct store_input){
-            .content = {.blob = rows_integer(&rows, 1), .size = rows_integer(&rows, 2)},
-            .source_job = rows_integer(&rows, 3),
-            .source_operand = (int)rows_integer(&rows, 4),
-        };
+static bool has_operand(struct rows *rows)
+{
+    return rows_next(rows) && rows_integer(rows, 0) < LIMIT_PROCEDURE_OPERANDS;
+}
+
+static struct store_content read_content(const struct rows *row)
+{
+    return (struct store_content){.blob = rows_integer(row, 1), .size = rows_integer(row, 2)};
+}
+
+static bool read_inputs(struct database *database, struct store_job *job, struct operand_room *room,
+                        struct error *error)
+{
+    struct rows rows = rows_begin(
+        database,
+        QUERY("SELECT operand, blob, size FROM inputs WHERE job = ?", SQL_INTEGER(job->id)), error);
+
+    job->inputs = room->inputs;
+    while (has_operand(&rows)) {
+        while (job->input_count <= rows_integer(&rows, 0))
+            job->inputs[job->input_count++] = (struct store_content){0};
+        job->inputs[rows_integer(&rows, 0)] = read_content(&rows);
+    }
     return rows_end(&rows);
 }
 
-static bool read_outputs(struct database *database, struct store_job *job, struct error *error)
+static bool read_outputs(struct database *database, struct store_job *job,
+                         struct operand_room *room, struct error *error)
 {
     struct rows rows = rows_begin(
         database,
         QUERY("SELECT operand, blob, size, array FROM outputs WHERE job = ?", SQL_INTEGER(job->id)),
         error);
 
-    while (rows_next(&rows) && rows_integer(&rows, 0) < LIMIT_OPERANDS)
-        job->outputs[rows_integer(&rows, 0)] = (struct store_output){
-            .content = {.blob = rows_integer(&rows, 1), .size = rows_integer(&rows, 2)},
-            .array = rows_integer(&rows, 3),
-        };
+    job->outputs = room->outputs;
+    while (has_operand(&rows)) {
+        while (job->output_count <= rows_integer(&rows, 0))
+            job->outputs[job->output_count++] = (struct store_output){0};
+        job->outputs[rows_integer(&rows, 0)] =
+            (struct store_output){read_content(&rows), rows_integer(&rows, 3)};
+    }
     return rows_end(&rows);
 }
 
-bool stored_jobs_replay(struct database *database, const struct store_replay *replay,
-                        struct error *error)
+static bool replay_job(const struct rows *row, const struct store_replay *replay,
+                       struct error *error)
 {
-    struct rows rows = rows_begin(
-        database, QUERY(SELECT_JOBS "WHERE state = ? ORDER BY id", SQL_INTEGER(STORE_QUEUED)),
-        error);
+    struct operand_room room;
     struct store_job job;
     struct error cause;
 
-    while (rows_next(&rows)) {
-        read_job(&rows, &job, &cause);
-        rows.failed =
-            !read_inputs(database, &job, error) || !replay->job(replay->context, &job, error);
-    }
+    read_job(row, &job, &cause);
+    return read_inputs(row->database, &job, &room, error) &&
+           replay->job(replay->context, &job, error);
+}
+
+static bool replay_by_id(struct database *database, uint64_t id, const struct store_replay *replay,
+                         struct error *error)
+{
+    struct rows rows =
+        rows_begin(database, QUERY(SELECT_JOBS "WHERE jobs.id = ?", SQL_INTEGER(id)), error);
+
+    if (rows_next(&rows))
+        rows.failed = !replay_job(&rows, replay, error);
     return rows_end(&rows);
+}
+
+/* Only ids are sorted, so that the documents are never all in memory. */
+bool stored_jobs_replay(struct database *database, const struct store_replay *replay,
+                        struct error *error)
+{
+    struct rows rows = rows_begin(database,
+                                  QUERY("SELECT id FROM jobs LEFT JOIN retries ON job = id"
+                                        " WHERE state = ? ORDER BY coalesce(turn, id)",
+                                        SQL_INTEGER(STORE_QUEUED)),
+                                  error);
+
+    while (rows_next(&rows))
+        rows.failed = !replay_by_id(database, rows_integer(&rows, 0), replay, error);
+    return rows_end(&rows);
+}
+
+static bool copy_operands(struct store_request *request, struct database *database,
+                          struct store_job *job, struct error *error)
+{
+    struct operand_room room;
+    bool is_read =
+        read_inputs(database, job, &room, error) && read_outputs(database, job, &room, error);
+
+    job->inputs = store_request_copy(request, room.inputs, job->input_count * sizeof *job->inputs);
+    job->outputs =
+        store_request_copy(request, room.outputs, job->output_count * sizeof *job->outputs);
+    return is_read;
 }
 
 static bool run_lookup(struct store_request *request, struct database *database,
@@ -160,8 +219,7 @@ static bool run_lookup(struct store_request *request, struct database *database,
         return rows_end(&rows) && error_set(error, ERROR_NOT_FOUND, "there is no %s %" PRIu64,
                                             lookup->array ? "array" : "job", wanted);
     copy_job(request, &rows, &lookup->job);
-    return rows_end(&rows) && read_inputs(database, &lookup->job, error) &&
-           read_outputs(database, &lookup->job, error);
+    return rows_end(&rows) && copy_operands(request, database, &lookup->job, error);
 }
 
 static void reply_lookup(struct store_request *request, const struct error *error)
@@ -274,4 +332,54 @@ bool store_job_list(struct store *store, const struct store_filter *filter, stor
     listing->filter = *filter;
     listing->filter.label = store_request_copy_text(&listing->request, filter->label);
     return store_request_send(&listing->request, error);
+}
+
+static bool run_survey(struct store_request *request, struct database *database,
+                       struct error *error)
+{
+#define LABELLED " FROM jobs INDEXED BY jobs_by_label WHERE label = ? AND owner = ?"
+    struct survey *survey = (struct survey *)request;
+    struct store_group *group = &survey->group;
+    struct argument label = SQL_TEXT(survey->label), owner = SQL_INTEGER(request->owner);
+    uint64_t total, unfinished = 0;
+
+    *group = (struct store_group){0};
+    if (!database_integer(database, QUERY("SELECT count(*)" LABELLED, label, owner), &total, error))
+        return false;
+    if (!(group->unfinished = store_request_allocate(request, total * sizeof(uint64_t))))
+        return error_no_memory(error);
+
+    struct rows rows = rows_begin(
+        database, QUERY("SELECT id, state" LABELLED " ORDER BY id", label, owner), error);
+    while (total-- > 0 && rows_next(&rows)) {
+        enum store_state state = MIN(rows_integer(&rows, 1), STORE_CANCELLED);
+
+        group->counts[state]++;
+        if (state == STORE_FAILED || state == STORE_CANCELLED)
+            group->unfinished[unfinished++] = rows_integer(&rows, 0);
+    }
+    return rows_end(&rows);
+#undef LABELLED
+}
+
+static void reply_survey(struct store_request *request, const struct error *error)
+{
+    const struct survey *survey = (struct survey *)request;
+
+    survey->surveyed(request->context, error ? NULL : &survey->group, error);
+}
+
+bool store_job_survey(struct store *store, uid_t owner, const char *label, store_surveyed *surveyed,
+                      void *context, struct error *error)
+{
+    struct survey *survey =
+        store_request_new(store, sizeof *survey, run_survey, NULL, context, error);
+
+    if (!survey)
+        return false;
+    survey->request.reply = reply_survey;
+    survey->request.owner = owner;
+    survey->surveyed = surveyed;
+    survey->label = store_request_copy_text(&survey->request, label);
+    return store_request_send(&survey->request, error);
 }

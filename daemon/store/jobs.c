@@ -3,6 +3,7 @@
 #include "daemon/store/arrays.h"
 #include "daemon/store/blobs.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <xxhash.h>
 
@@ -10,15 +11,19 @@ struct submission {
     struct store_request request;
     store_submitted *submitted;
     struct store_job job;
-    struct part *inputs[LIMIT_OPERANDS];
     uint64_t first_id; /* of an earlier job with the same key, or 0 */
+    struct part inputs[];
 };
 
 struct finish {
     struct store_request request;
     struct store_outcome outcome;
-    struct part *outputs[LIMIT_OPERANDS];
-    struct part *arrays[LIMIT_OPERANDS];
+    struct part parts[]; /* the outputs, and then the arrays */
+};
+
+struct requeue {
+    struct store_request request;
+    uint64_t id, turn;
 };
 
 static bool check_key(struct submission *submission, struct database *database, struct error *error)
@@ -60,30 +65,18 @@ static bool insert_job(struct database *database, const struct store_job *job, s
         error);
 }
 
-static bool insert_input(struct submission *submission, struct database *database, int operand,
+static bool insert_input(struct submission *submission, struct database *database, size_t operand,
                          struct error *error)
 {
-    const struct store_input *input = &submission->job.inputs[operand];
-    struct argument job = SQL_INTEGER(submission->job.id);
     struct store_content content;
 
-    if (input->source_job)
-        return database_run(database,
-                            QUERY("INSERT INTO inputs VALUES (?1, ?2,"
-                                  " (SELECT blob FROM outputs WHERE job = ?3 AND operand = ?4),"
-                                  " (SELECT size FROM outputs WHERE job = ?3 AND operand = ?4),"
-                                  " ?3, ?4)",
-                                  job, SQL_INTEGER(operand), SQL_INTEGER(input->source_job),
-                                  SQL_INTEGER(input->source_operand)),
-                            error);
-    if (!submission->inputs[operand])
-        return true;
-    return blobs_record(database, submission->inputs[operand], &content, error) &&
-           database_run(database,
-                        QUERY("INSERT INTO inputs VALUES (?, ?, ?, ?, NULL, NULL)", job,
-                              SQL_INTEGER(operand), SQL_INTEGER(content.blob),
-                              SQL_INTEGER(content.size)),
-                        error);
+    return blobs_record(database, &submission->inputs[operand], &content, error) &&
+           (!content.blob ||
+            database_run(database,
+                         QUERY("INSERT INTO inputs VALUES (?, ?, ?, ?)",
+                               SQL_INTEGER(submission->job.id), SQL_INTEGER(operand),
+                               SQL_INTEGER(content.blob), SQL_INTEGER(content.size)),
+                         error));
 }
 
 static bool run_submission(struct store_request *request, struct database *database,
@@ -99,7 +92,7 @@ static bool run_submission(struct store_request *request, struct database *datab
     if (!blobs_admit(request, database, WITHIN_CAP, error) ||
         !insert_job(database, &submission->job, error))
         return false;
-    for (int operand = 0; operand < LIMIT_OPERANDS; operand++)
+    for (size_t operand = 0; operand < request->part_count; operand++)
         if (!insert_input(submission, database, operand, error))
             return false;
     return true;
@@ -114,31 +107,98 @@ static void reply_submission(struct store_request *request, const struct error *
                           error);
 }
 
+static struct submission *new_submission(struct store *store, const struct store_job *job,
+                                         store_request_run *run, store_submitted *submitted,
+                                         void *context, struct error *error)
+{
+    struct submission *submission =
+        store_request_new(store, sizeof *submission + job->input_count * sizeof *submission->inputs,
+                          run, NULL, context, error);
+
+    if (!submission)
+        return NULL;
+    submission->request.reply = reply_submission;
+    submission->request.owner = job->owner;
+    submission->request.ordering = AMONG_SUBMISSIONS;
+    submission->submitted = submitted;
+    submission->job = *job;
+    submission->job.key = store_request_copy_text(&submission->request, job->key);
+    return submission;
+}
+
 bool store_job_submit(struct store *store, struct store_job *job, store_submitted *submitted,
                       void *context, struct error *error)
 {
     struct submission *submission =
-        store_request_new(store, sizeof *submission, run_submission, NULL, context, error);
+        new_submission(store, job, run_submission, submitted, context, error);
 
     if (!submission)
         return false;
 
     struct store_request *request = &submission->request;
 
-    request->reply = reply_submission;
-    request->owner = job->owner;
-    request->ordering = AMONG_SUBMISSIONS;
     request->job = job->id;
-    submission->submitted = submitted;
-    submission->job = *job;
-    submission->job.key = store_request_copy_text(request, job->key);
+    request->parts = submission->inputs;
+    request->part_count = job->input_count;
     submission->job.label = store_request_copy_text(request, job->label);
     submission->job.document.data =
         store_request_copy(request, job->document.data, job->document.size);
-    for (int i = 0; i < LIMIT_OPERANDS; i++)
-        if (!job->inputs[i].source_job)
-            submission->inputs[i] = blobs_attach(request, &job->inputs[i].content, WITHIN_CAP);
+    for (size_t i = 0; i < job->input_count; i++)
+        blobs_attach(request, &submission->inputs[i], &job->inputs[i], WITHIN_CAP);
     return store_request_send(request, error);
+}
+
+static bool run_key_search(struct store_request *request, struct database *database,
+                           struct error *error)
+{
+    return check_key((struct submission *)request, database, error);
+}
+
+bool store_job_find_key(struct store *store, const struct store_job *job,
+                        store_submitted *submitted, void *context, struct error *error)
+{
+    struct submission *submission =
+        new_submission(store, job, run_key_search, submitted, context, error);
+
+    return submission && store_request_send(&submission->request, error);
+}
+
+static bool run_requeue(struct store_request *request, struct database *database,
+                        struct error *error)
+{
+    const struct requeue *requeue = (struct requeue *)request;
+
+    if (!database_run(database,
+                      QUERY("UPDATE jobs SET state = ?, started = NULL, finished = NULL,"
+                            " error_code = NULL, error_message = NULL, result_checksum = NULL,"
+                            " result = NULL WHERE id = ? AND owner = ? AND state IN (?, ?)",
+                            SQL_INTEGER(STORE_QUEUED), SQL_INTEGER(requeue->id),
+                            SQL_INTEGER(request->owner), SQL_INTEGER(STORE_FAILED),
+                            SQL_INTEGER(STORE_CANCELLED)),
+                      error))
+        return false;
+    if (sqlite3_changes(database->connection) == 0)
+        return error_set(error, ERROR_NOT_FOUND,
+                         "there is no job %" PRIu64 " that failed or was cancelled", requeue->id);
+    return database_run(database,
+                        QUERY("REPLACE INTO retries VALUES (?, ?)", SQL_INTEGER(requeue->id),
+                              SQL_INTEGER(requeue->turn)),
+                        error);
+}
+
+bool store_job_requeue(struct store *store, uid_t owner, uint64_t id, uint64_t turn,
+                       store_done *done, void *context, struct error *error)
+{
+    struct requeue *requeue =
+        store_request_new(store, sizeof *requeue, run_requeue, done, context, error);
+
+    if (!requeue)
+        return false;
+    requeue->request.owner = owner;
+    requeue->request.ordering = AMONG_ALL;
+    requeue->id = id;
+    requeue->turn = turn;
+    return store_request_send(&requeue->request, error);
 }
 
 static bool mark_finished(struct database *database, const struct store_outcome *outcome,
@@ -165,26 +225,19 @@ static bool mark_finished(struct database *database, const struct store_outcome 
     return true;
 }
 
-/* Also hands the output to the jobs that are waiting for it. */
-static bool insert_output(struct finish *finish, struct database *database, int operand,
+static bool insert_output(struct finish *finish, struct database *database, size_t operand,
                           struct error *error)
 {
-    struct argument job = SQL_INTEGER(finish->outcome.id);
     struct store_content content;
 
-    return blobs_record(database, finish->outputs[operand], &content, error) &&
-           database_run(database,
-                        QUERY("INSERT INTO outputs VALUES (?, ?, ?, ?, ?)", job,
-                              SQL_INTEGER(operand), SQL_INTEGER(content.blob),
-                              SQL_INTEGER(content.size),
-                              SQL_ID(finish->outcome.outputs[operand].array)),
-                        error) &&
-           database_run(database,
-                        QUERY("UPDATE inputs SET blob = ?, size = ?"
-                              " WHERE source_job = ? AND source_operand = ?",
-                              SQL_INTEGER(content.blob), SQL_INTEGER(content.size), job,
-                              SQL_INTEGER(operand)),
-                        error);
+    return blobs_record(database, &finish->parts[operand], &content, error) &&
+           (!content.blob ||
+            database_run(database,
+                         QUERY("INSERT INTO outputs VALUES (?, ?, ?, ?, ?)",
+                               SQL_INTEGER(finish->outcome.id), SQL_INTEGER(operand),
+                               SQL_INTEGER(content.blob), SQL_INTEGER(content.size),
+                               SQL_ID(finish->outcome.outputs[operand].array)),
+                         error));
 }
 
 static bool delete_inputs(struct store_request *request, struct database *database, uint64_t id,
@@ -198,14 +251,15 @@ static bool delete_inputs(struct store_request *request, struct database *databa
 /* The old blobs are collected last, since one array may take over another's. */
 static bool replace_arrays(struct finish *finish, struct database *database, struct error *error)
 {
-    const struct store_array *arrays = finish->outcome.arrays;
-    uint64_t old_blobs[LIMIT_OPERANDS] = {0};
+    const struct store_outcome *outcome = &finish->outcome;
+    struct part *parts = finish->parts + outcome->output_count;
+    uint64_t old_blobs[LIMIT_PROCEDURE_OPERANDS];
 
-    for (int i = 0; i < LIMIT_OPERANDS; i++)
-        if (arrays[i].id &&
-            !stored_arrays_replace(database, &arrays[i], finish->arrays[i], &old_blobs[i], error))
+    assert(outcome->array_count <= COUNT_OF(old_blobs));
+    for (size_t i = 0; i < outcome->array_count; i++)
+        if (!stored_arrays_replace(database, &outcome->arrays[i], &parts[i], &old_blobs[i], error))
             return false;
-    for (int i = 0; i < LIMIT_OPERANDS; i++)
+    for (size_t i = 0; i < outcome->array_count; i++)
         if (!blobs_collect(&finish->request, database, old_blobs[i], error))
             return false;
     return true;
@@ -220,54 +274,44 @@ static bool run_finish(struct store_request *request, struct database *database,
     if (!blobs_admit(request, database, BEYOND_CAP, error) ||
         !mark_finished(database, outcome, error))
         return false;
-    for (int i = 0; i < LIMIT_OPERANDS; i++)
-        if (finish->outputs[i] && !insert_output(finish, database, i, error))
+    for (size_t i = 0; i < outcome->output_count; i++)
+        if (!insert_output(finish, database, i, error))
             return false;
     return replace_arrays(finish, database, error) &&
            (outcome->state != STORE_DONE || delete_inputs(request, database, outcome->id, error));
 }
 
-/* An array that is also an output is written once. */
-static struct part *attach_array(struct finish *finish, const struct store_outcome *outcome,
-                                 struct store_content *content)
-{
-    for (int i = 0; i < LIMIT_OPERANDS; i++) {
-        const struct store_content *output = &outcome->outputs[i].content;
-
-        if (content->data && content->data == output->data && content->size == output->size) {
-            content->blob = output->blob;
-            return finish->outputs[i];
-        }
-    }
-    return blobs_attach(&finish->request, content, BEYOND_CAP);
-}
-
 bool store_job_finish(struct store *store, struct store_outcome *outcome, store_done *done,
                       void *context, struct error *error)
 {
+    size_t part_count = outcome->output_count + outcome->array_count;
     struct finish *finish =
-        store_request_new(store, sizeof *finish, run_finish, done, context, error);
+        store_request_new(store, sizeof *finish + part_count * sizeof *finish->parts, run_finish,
+                          done, context, error);
 
     if (!finish)
         return false;
 
     struct store_request *request = &finish->request;
+    struct store_outcome *copy = &finish->outcome;
+    struct part *part = finish->parts;
 
     request->owner = outcome->owner;
-    request->ordering = AMONG_FINISHES;
+    request->ordering = outcome->array_count > 0 ? AMONG_ALL : AMONG_FINISHES;
     request->job = outcome->id;
-    finish->outcome = *outcome;
-    finish->outcome.result.data =
-        store_request_copy(request, outcome->result.data, outcome->result.size);
-    finish->outcome.error = store_request_copy(request, outcome->error, sizeof *outcome->error);
-    for (int i = 0; i < LIMIT_OPERANDS; i++)
-        finish->outputs[i] = blobs_attach(request, &outcome->outputs[i].content, BEYOND_CAP);
-    for (int i = 0; i < LIMIT_OPERANDS; i++) {
-        if (!outcome->arrays[i].id)
-            continue;
-        request->ordering = AMONG_ALL;
-        finish->arrays[i] = attach_array(finish, outcome, &outcome->arrays[i].content);
-    }
+    request->parts = finish->parts;
+    request->part_count = part_count;
+    *copy = *outcome;
+    copy->result.data = store_request_copy(request, outcome->result.data, outcome->result.size);
+    copy->error = store_request_copy(request, outcome->error, sizeof *outcome->error);
+    copy->outputs = store_request_copy(request, outcome->outputs,
+                                       outcome->output_count * sizeof *outcome->outputs);
+    copy->arrays = store_request_copy(request, outcome->arrays,
+                                      outcome->array_count * sizeof *outcome->arrays);
+    for (size_t i = 0; i < outcome->output_count; i++)
+        blobs_attach(request, part++, &outcome->outputs[i].content, BEYOND_CAP);
+    for (size_t i = 0; i < outcome->array_count; i++)
+        blobs_attach(request, part++, &outcome->arrays[i].content, BEYOND_CAP);
     return store_request_send(request, error);
 }
 
@@ -278,5 +322,7 @@ bool stored_jobs_delete(struct store_request *request, struct database *database
            blobs_release(request, database,
                          QUERY("DELETE FROM outputs WHERE job = ? RETURNING blob", SQL_INTEGER(id)),
                          error) &&
+           database_run(database, QUERY("DELETE FROM retries WHERE job = ?", SQL_INTEGER(id)),
+                        error) &&
            database_run(database, QUERY("DELETE FROM jobs WHERE id = ?", SQL_INTEGER(id)), error);
 }

@@ -15,7 +15,7 @@ static bool must_wait(const struct lane *lane, const struct store_request *reque
         return true;
     if (lane->first_job && request->job >= lane->first_job)
         return true;
-    for (int i = 0; i < request->part_count; i++)
+    for (size_t i = 0; i < request->part_count; i++)
         if (request->parts[i].file && request->parts[i].file->state == SPOOL_WRITING)
             return true;
     return false;

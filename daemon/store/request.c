@@ -64,7 +64,7 @@ static void release(struct store_request *request)
 {
     struct store *store = request->store;
 
-    for (int i = 0; i < request->part_count; i++)
+    for (size_t i = 0; i < request->part_count; i++)
         if (request->parts[i].file)
             spool_unpin(request->parts[i].file);
     for (struct allocation *next; request->allocations; request->allocations = next) {
@@ -82,7 +82,7 @@ bool store_request_send(struct store_request *request, struct error *error)
         return error_no_memory(error);
     }
     /* Only now, since a caller who is told of a failure may unmap the bytes at once. */
-    for (int i = 0; i < request->part_count; i++)
+    for (size_t i = 0; i < request->part_count; i++)
         if (request->parts[i].file)
             spool_write(request->parts[i].file);
     lanes_add(&request->store->lanes, request);
@@ -92,7 +92,7 @@ bool store_request_send(struct store_request *request, struct error *error)
 void store_request_complete(struct store_request *request)
 {
     if (!request->failed) {
-        for (int i = 0; i < request->part_count; i++)
+        for (size_t i = 0; i < request->part_count; i++)
             if (request->parts[i].file && request->parts[i].is_recorded)
                 request->parts[i].file->is_recorded = true;
         for (struct dropped_blob *blob = request->dropped; blob; blob = blob->next)

@@ -11,8 +11,6 @@
 #include "daemon/store/database.h"
 #include "proto/list.h"
 
-#define REQUEST_PARTS (2 * LIMIT_OPERANDS) /* a finish's outputs and arrays */
-
 /* One owner's requests keep their order if they have one of these in common. */
 enum ordering {
     AMONG_SUBMISSIONS = 1,
@@ -20,7 +18,7 @@ enum ordering {
     AMONG_ALL = AMONG_SUBMISSIONS | AMONG_FINISHES,
 };
 
-/* A content that a request brings or names. */
+/* A content that a request brings or names. Its blob is 0 if there is none. */
 struct part {
     struct store_content content; /* `data` only if it is small, and then a copy */
     struct spool_file *file;      /* if it is large; pinned */
@@ -51,8 +49,8 @@ struct store_request {
     unsigned ordering;
     uint64_t job; /* that it submits or finishes */
 
-    struct part parts[REQUEST_PARTS];
-    int part_count;
+    struct part *parts; /* in the embedding structure */
+    size_t part_count;
     struct dropped_blob *dropped; /* the blobs whose rows `run` deleted */
 
     struct allocation *allocations;

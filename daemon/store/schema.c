@@ -50,6 +50,14 @@ static const char *const migrations[] = {
     " PRIMARY KEY (device, key)) WITHOUT ROWID;"
 
     "CREATE TABLE drained (device TEXT PRIMARY KEY) WITHOUT ROWID;",
+
+    "ALTER TABLE arrays ADD COLUMN sparse BLOB;"
+
+    "CREATE TABLE retries (job INTEGER PRIMARY KEY, turn INTEGER NOT NULL);"
+
+    "DROP INDEX inputs_by_source;"
+    "ALTER TABLE inputs DROP COLUMN source_job;"
+    "ALTER TABLE inputs DROP COLUMN source_operand;",
 };
 
 static bool read_version(struct database *database, uint64_t *version, struct error *error)

@@ -74,19 +74,9 @@ bool store_take_id(struct store *store, enum store_sequence which, uint64_t *id,
 /* Jobs */
 
 /* The numbers are part of the stored format. A running job is stored as queued. */
-enum store_state { STORE_QUEUED, STORE_DONE, STORE_FAILED, STORE_CANCELLED };
+enum store_state { STORE_QUEUED, STORE_DONE, STORE_FAILED, STORE_CANCELLED, STORE_STATE_COUNT };
 
 #define STORE_DIGEST_BYTES 16
-
-struct store_input {
-    struct store_content content;
-    /*
-     * In place of a content: an output of an earlier stored job, which need not have finished. The
-     * store sets the content in the transaction that gives that job the output, if one ever does.
-     */
-    uint64_t source_job;
-    int source_operand;
-};
 
 struct store_output {
     struct store_content content;
@@ -102,7 +92,8 @@ struct store_job {
     double submitted;                   /* seconds since 1970, like the other times */
     int document_version;               /* the daemon's, for both document and result */
     struct store_bytes document;
-    struct store_input inputs[LIMIT_OPERANDS]; /* dropped once done; kept after a failure */
+    struct store_content *inputs; /* by operand; dropped once done, but kept after a failure */
+    size_t input_count;
 
     /* The rest is ignored by store_job_submit. */
     enum store_state state;
@@ -113,7 +104,8 @@ struct store_job {
      * ERROR_DATA_LOST here, and neither document nor result: if it is queued, finish it as failed.
      */
     const struct error *error;
-    struct store_output outputs[LIMIT_OPERANDS];
+    struct store_output *outputs; /* by operand */
+    size_t output_count;
 };
 
 /*
@@ -126,6 +118,17 @@ typedef void store_submitted(void *context, uint64_t id, const struct error *err
 bool store_job_submit(struct store *store, struct store_job *job, store_submitted *submitted,
                       void *context, struct error *error);
 
+/* Answers as if the job were submitted, but stores nothing: `id` is 0 if its key is new. */
+bool store_job_find_key(struct store *store, const struct store_job *job,
+                        store_submitted *submitted, void *context, struct error *error);
+
+/*
+ * Queues a failed or cancelled job again; ERROR_NOT_FOUND if the owner has no such job. `turn` is
+ * a new job id, which gives it its place in a replay. The cap does not apply.
+ */
+bool store_job_requeue(struct store *store, uid_t owner, uint64_t id, uint64_t turn,
+                       store_done *done, void *context, struct error *error);
+
 /* A persistent array. Its elements are dense in `order`. */
 struct store_array {
     uint64_t id;
@@ -135,6 +138,7 @@ struct store_array {
     int rank;
     int64_t shape[LIMIT_RANK];
     enum array_order order;
+    struct store_bytes sparse; /* the daemon's record of the matrix that it holds; or empty */
     struct store_content content;
 };
 
@@ -143,15 +147,16 @@ struct store_outcome {
     uid_t owner;
     enum store_state state; /* any but STORE_QUEUED */
     double started, finished;
-    struct store_bytes result; /* may be empty */
-    const struct error *error; /* or NULL */
-    struct store_output outputs[LIMIT_OPERANDS];
+    struct store_bytes result;    /* may be empty */
+    const struct error *error;    /* or NULL */
+    struct store_output *outputs; /* by operand */
+    size_t output_count;
     /*
-     * The persistent arrays that the job wrote, where `id` is not 0. Each gets this type, shape,
-     * order and content, and keeps its owner and name; one that has been removed stays so. An
-     * output and an array with the same `data` and `size` share one blob.
+     * The persistent arrays that the job wrote. Each gets this type, shape, order and content, and
+     * keeps the rest; one that has been removed stays so.
      */
-    struct store_array arrays[LIMIT_OPERANDS];
+    struct store_array *arrays;
+    size_t array_count;
 };
 
 /*
@@ -189,6 +194,19 @@ typedef void store_listed(void *context, const struct store_job *jobs, size_t co
 
 bool store_job_list(struct store *store, const struct store_filter *filter, store_listed *listed,
                     void *context, struct error *error);
+
+/* One owner's jobs with one label. */
+struct store_group {
+    uint64_t counts[STORE_STATE_COUNT];
+    uint64_t *unfinished; /* the ids of those that failed or were cancelled, oldest first */
+};
+
+/* `group` is NULL on an error. */
+typedef void store_surveyed(void *context, const struct store_group *group,
+                            const struct error *error);
+
+bool store_job_survey(struct store *store, uid_t owner, const char *label, store_surveyed *surveyed,
+                      void *context, struct error *error);
 
 /* Persistent arrays */
 
@@ -236,7 +254,7 @@ struct store_replay {
     bool (*timing)(void *context, const struct store_timing *timing, struct error *error);
     bool (*array)(void *context, const struct store_array *array, struct error *error);
     bool (*job)(void *context, const struct store_job *job,
-                struct error *error); /* queued, by id */
+                struct error *error); /* queued, in turn */
 };
 
 /*

@@ -35,26 +35,34 @@ static bool view_of(const struct array_spec *spec, struct view *view, struct err
     return error_set(error, ERROR_BAD_ARGUMENT, "the daemon takes no such array");
 }
 
-static bool check_call(const msgpack_object *job, struct error *error)
+static bool take_argument(struct call *call, const msgpack_object_kv *argument, struct error *error)
 {
-    static const struct devices devices = {
-        .all = {{.id = "cpu0", .class = CLASS_CPU}, {.id = "gpu0", .class = CLASS_GPU}},
-        .count = 2};
-    struct document document;
+    const struct op *op = op_get(call->op);
+    const msgpack_object_str *name = &argument->key.via.str;
+    int index = op_operand_index(op, name->ptr, name->size);
+    struct array_spec spec;
 
-    if (!document_parse(&document, job, &devices, error))
-        return false;
-    for (int i = 0; i < op_get(document.call.op)->operand_count; i++) {
-        const struct array_spec *spec = &document.operands[i].spec;
-        struct operand *operand = &document.call.operands[i];
+    if (index < 0) {
+        const struct param_spec *param = op_param(op, name->ptr, name->size, error);
 
-        if (!spec->map)
-            continue;
-        if (!view_of(spec, &operand->view, error))
-            return false;
-        operand->array = spec->form == ARRAY_REF ? REF_ARRAY : (uint64_t)i + 1;
+        return param && call_set_param(call, param, &argument->val, error);
     }
-    return call_check(&document.call, error);
+    if (!array_parse(&argument->val, &spec, error))
+        return false;
+    call->operands[index].array = spec.form == ARRAY_REF ? REF_ARRAY : (uint64_t)index + 1;
+    return view_of(&spec, &call->operands[index].view, error);
+}
+
+static bool check_call(enum op_id op, const msgpack_object_map *args, struct error *error)
+{
+    struct call call;
+
+    call_init(&call, op);
+    for (uint32_t i = 0; i < args->size; i++)
+        if (args->ptr[i].val.type != MSGPACK_OBJECT_NIL &&
+            !take_argument(&call, &args->ptr[i], error))
+            return false;
+    return call_check(&call, error);
 }
 
 static bool add_operand(struct procedure *procedure, struct procedure_operand *operand,
@@ -103,15 +111,22 @@ static bool check_procedure(enum procedure_id id, const msgpack_object *args, st
     return is_sound;
 }
 
+static bool check_job(const msgpack_object *job, struct error *error)
+{
+    static const struct devices devices = {
+        .all = {{.id = "cpu0", .class = CLASS_CPU}, {.id = "gpu0", .class = CLASS_GPU}},
+        .count = 2};
+    struct document document;
+
+    if (!document_parse(&document, job, &devices, error))
+        return false;
+    return document.is_procedure ? check_procedure(document.procedure, document.args, error)
+                                 : check_call(document.op, &document.args->via.map, error);
+}
+
 void fuzz_job(const msgpack_object *job)
 {
-    const msgpack_object *op = value_get(job, "op"), *args = value_get(job, "args");
     struct error error = {0};
-    enum procedure_id id;
 
-    if (op && op->type == MSGPACK_OBJECT_STR &&
-        procedure_find(op->via.str.ptr, op->via.str.size, args, &id))
-        fuzz_expect(check_procedure(id, args, &error), &error);
-    else
-        fuzz_expect(check_call(job, &error), &error);
+    fuzz_expect(check_job(job, &error), &error);
 }

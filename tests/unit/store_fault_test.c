@@ -55,10 +55,11 @@ static _Noreturn void write_until_killed(struct rig *rig, int fd)
     for (;;) {
         struct store_job job = rig_job(rig, NONE);
         struct store_content bytes = rig_content(rig, size_for(job.id), job.id);
-        struct store_outcome outcome = rig_outcome(job.id, bytes);
+        struct store_outcome outcome = rig_outcome(rig, job.id, bytes);
 
-        job.inputs[0].content = bytes;
-        outcome.arrays[0] = (struct store_array){
+        job.inputs[0] = bytes;
+        outcome.array_count = 1;
+        outcome.arrays = &(struct store_array){
             .id = 1, .rank = 1, .shape = {(int64_t)job.id}, .order = ORDER_C, .content = bytes};
         assert_true(store_job_submit(rig->store, &job, acknowledge, &fd, &rig->error));
         assert_true(store_job_finish(rig->store, &outcome, NULL, NULL, &rig->error));
@@ -115,7 +116,7 @@ static void kill_9_loses_nothing_acknowledged(void **state)
             bool is_done = job.state == STORE_DONE;
 
             assert_int_equal(job.id, id);
-            assert_ok(rig_read(rig, is_done ? job.outputs[2].content : job.inputs[0].content, id));
+            assert_ok(rig_read(rig, is_done ? job.outputs[2].content : job.inputs[0], id));
         }
         assert_ok(rig_read(rig, rig->arrays[0].content, (uint64_t)rig->arrays[0].shape[0]));
         rig_close(rig);
@@ -143,13 +144,13 @@ static void damaged_spool_files_are_named(void **state)
     overwrite(rig, "spool/5.blob", 0, 1);
     overwrite(rig, "spool/5.blob.saved", 0, 1);
     rig_reopen(rig);
-    assert_fails(rig_read(rig, rig->jobs[0].inputs[0].content, 0), ERROR_DATA_LOST,
+    assert_fails(rig_read(rig, rig->jobs[0].inputs[0], 0), ERROR_DATA_LOST,
                  "spool/1.blob: damaged: its checksum");
-    assert_fails(rig_read(rig, rig->jobs[1].inputs[0].content, 1), ERROR_DATA_LOST,
+    assert_fails(rig_read(rig, rig->jobs[1].inputs[0], 1), ERROR_DATA_LOST,
                  "spool/2.blob: damaged: it ends after 1000");
-    assert_fails(rig_read(rig, rig->jobs[2].inputs[0].content, 2), ERROR_DATA_LOST,
+    assert_fails(rig_read(rig, rig->jobs[2].inputs[0], 2), ERROR_DATA_LOST,
                  "spool/3.blob: No such file");
-    assert_ok(rig_read(rig, rig->jobs[3].inputs[0].content, 3));
+    assert_ok(rig_read(rig, rig->jobs[3].inputs[0], 3));
     assert_int_equal(access(rig_path(rig, path, "spool/5.blob"), F_OK), -1);
     assert_int_equal(access(rig_path(rig, path, "spool/5.blob.saved"), F_OK), 0);
 }
@@ -194,7 +195,7 @@ static void any_zeroed_page_is_harmless_or_named(void **state)
             assert_true(rig->job_count == 1 && rig->array_count == 1);
             assert_ok(rig_read(rig, array.content, 2));
             noticed += is_named_as_damaged(rig_get(rig, job.id).error);
-            noticed += is_named_as_damaged(rig_read(rig, job.inputs[0].content, 1).error);
+            noticed += is_named_as_damaged(rig_read(rig, job.inputs[0], 1).error);
             noticed += is_named_as_damaged(rig_submit(rig, &next).error);
             rig_close(rig);
         } else {
@@ -254,7 +255,7 @@ static void a_full_store_refuses_and_drops_nothing(void **state)
     rig_reopen(rig);
     assert_int_equal(rig->job_count, large + small);
 
-    struct store_outcome outcome = rig_outcome(1, rig_content(rig, 100 * KIB, 2));
+    struct store_outcome outcome = rig_outcome(rig, 1, rig_content(rig, 100 * KIB, 2));
 
     assert_ok(rig_finish(rig, &outcome));
     assert_int_equal(fill(rig, 150 * KIB, "the store is full"), 1);
@@ -272,7 +273,7 @@ static void limit_file_size(rlim_t bytes)
 static void a_full_disk_refuses_with_the_cause(void **state)
 {
     struct rig *rig = *state;
-    struct store_outcome outcome = rig_outcome(2, rig_content(rig, 2 * MIB, 2));
+    struct store_outcome outcome = rig_outcome(rig, 2, rig_content(rig, 2 * MIB, 2));
 
     signal(SIGXFSZ, SIG_IGN);
     limit_file_size(MIB);
@@ -281,7 +282,7 @@ static void a_full_disk_refuses_with_the_cause(void **state)
     size_t count = fill(rig, 32 * KIB, "File too large");
 
     assert_true(count > 0);
-    assert_ok(rig_read(rig, rig_get(rig, 2).job.inputs[0].content, 1));
+    assert_ok(rig_read(rig, rig_get(rig, 2).job.inputs[0], 1));
     assert_fails(rig_finish(rig, &outcome), ERROR_STORE_FAILED, "cannot write 2");
     assert_int_equal(rig_spool_files(rig), 0);
     limit_file_size(RLIM_INFINITY);

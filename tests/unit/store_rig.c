@@ -10,8 +10,29 @@
 
 struct pattern {
     struct pattern *next;
-    unsigned char bytes[];
+    max_align_t bytes[];
 };
+
+/* Memory that lasts as long as the rig, with a copy of `bytes` unless that is NULL. */
+static void *keep(struct rig *rig, const void *bytes, size_t size)
+{
+    struct pattern *pattern = malloc(sizeof *pattern + size);
+
+    if (!pattern)
+        abort();
+    pattern->next = rig->patterns;
+    rig->patterns = pattern;
+    return bytes ? memcpy(pattern->bytes, bytes, size) : pattern->bytes;
+}
+
+static struct store_job keep_job(struct rig *rig, const struct store_job *job)
+{
+    struct store_job kept = *job;
+
+    kept.inputs = keep(rig, job->inputs, job->input_count * sizeof *job->inputs);
+    kept.outputs = keep(rig, job->outputs, job->output_count * sizeof *job->outputs);
+    return kept;
+}
 
 static bool on_drained(void *context, const char *device, struct error *error)
 {
@@ -52,7 +73,7 @@ static bool on_job(void *context, const struct store_job *job, struct error *err
     if (job->error)
         text_append(rig->replayed, sizeof rig->replayed, "%s;", error_code_name(job->error->code));
     if (rig->job_count < RIG_KEPT)
-        rig->jobs[rig->job_count] = *job;
+        rig->jobs[rig->job_count] = keep_job(rig, job);
     rig->job_count++;
     return true;
 }
@@ -146,7 +167,7 @@ static void on_found(void *context, const struct store_job *job, const struct er
     struct answer *answer = context;
 
     if (job) {
-        answer->job = *job;
+        answer->job = keep_job(answer->rig, job);
         snprintf(answer->text, sizeof answer->text, "%s|%s|%.*s|%.*s", job->key ? job->key : "",
                  job->label ? job->label : "", (int)job->document.size,
                  job->document.data ? (const char *)job->document.data : "", (int)job->result.size,
@@ -179,15 +200,11 @@ static unsigned char pattern_byte(uint64_t seed, uint64_t index)
 
 struct store_content rig_content(struct rig *rig, uint64_t size, uint64_t seed)
 {
-    struct pattern *pattern = malloc(sizeof *pattern + size);
+    unsigned char *bytes = keep(rig, NULL, size);
 
-    if (!pattern)
-        abort();
-    pattern->next = rig->patterns;
-    rig->patterns = pattern;
     for (uint64_t i = 0; i < size; i++)
-        pattern->bytes[i] = pattern_byte(seed, i);
-    return (struct store_content){.data = pattern->bytes, .size = size};
+        bytes[i] = pattern_byte(seed, i);
+    return (struct store_content){.data = bytes, .size = size};
 }
 
 struct store_job rig_job(struct rig *rig, struct store_content input)
@@ -197,15 +214,18 @@ struct store_job rig_job(struct rig *rig, struct store_content input)
         .submitted = 1.5,
         .document_version = 3,
         .document = {"document", 8},
-        .inputs = {{.content = input}},
+        .inputs = keep(rig, &input, sizeof input),
+        .input_count = 1,
     };
 
     assert_true(store_take_id(rig->store, STORE_JOB_IDS, &job.id, &rig->error));
     return job;
 }
 
-struct store_outcome rig_outcome(uint64_t id, struct store_content output)
+struct store_outcome rig_outcome(struct rig *rig, uint64_t id, struct store_content output)
 {
+    const struct store_output outputs[] = {[2].content = output};
+
     return (struct store_outcome){
         .id = id,
         .owner = OWNER,
@@ -213,7 +233,8 @@ struct store_outcome rig_outcome(uint64_t id, struct store_content output)
         .started = 2.5,
         .finished = (double)time(NULL),
         .result = {"result", 6},
-        .outputs[2].content = output,
+        .outputs = keep(rig, outputs, sizeof outputs),
+        .output_count = COUNT_OF(outputs),
     };
 }
 

@@ -24,7 +24,7 @@ struct rig {
     int answers;
     struct pattern *patterns;
 
-    /* What the last start replayed: the first few, without their pointers. */
+    /* What the last start replayed: the first few, without their texts. */
     size_t job_count, array_count;
     struct store_job jobs[RIG_KEPT];
     struct store_array arrays[RIG_KEPT];
@@ -36,7 +36,7 @@ struct answer {
     int place; /* among the rig's answers, from 1; 0 until it comes */
     uint64_t id;
     struct error error;
-    struct store_job job; /* without its pointers */
+    struct store_job job; /* without its texts */
     char text[256];       /* "key|label|document|result", or the ids of a list */
 };
 
@@ -55,7 +55,7 @@ struct answer rig_wait(struct answer *answer);
 /* New bytes that depend on the seed, and last as long as the rig. */
 struct store_content rig_content(struct rig *rig, uint64_t size, uint64_t seed);
 struct store_job rig_job(struct rig *rig, struct store_content input);
-struct store_outcome rig_outcome(uint64_t id, struct store_content output);
+struct store_outcome rig_outcome(struct rig *rig, uint64_t id, struct store_content output);
 struct store_array rig_array(struct rig *rig, const char *name, struct store_content content);
 
 struct answer rig_submit(struct rig *rig, struct store_job *job);

@@ -27,19 +27,19 @@ static void queued_jobs_are_replayed_with_their_inputs(void **state)
     assert_int_equal(rig->job_count, COUNT_OF(sizes));
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
         assert_int_equal(rig->jobs[i].id, i + 1);
-        assert_int_equal(rig->jobs[i].inputs[0].content.size, sizes[i]);
-        assert_int_equal(rig->jobs[i].inputs[1].content.blob, 0);
-        assert_ok(rig_read(rig, rig->jobs[i].inputs[0].content, i));
+        assert_int_equal(rig->jobs[i].inputs[0].size, sizes[i]);
+        assert_int_equal(rig->jobs[i].input_count, 1);
+        assert_ok(rig_read(rig, rig->jobs[i].inputs[0], i));
     }
-    rig->jobs[3].inputs[0].content.size--;
-    assert_fails(rig_read(rig, rig->jobs[3].inputs[0].content, 3), ERROR_DATA_LOST, "not 65536");
+    rig->jobs[3].inputs[0].size--;
+    assert_fails(rig_read(rig, rig->jobs[3].inputs[0], 3), ERROR_DATA_LOST, "not 65536");
 }
 
 static void a_done_job_keeps_its_outputs_only(void **state)
 {
     struct rig *rig = *state;
     struct store_job job = rig_job(rig, rig_content(rig, LARGE, 1));
-    struct store_outcome outcome = rig_outcome(job.id, rig_content(rig, SMALL, 2));
+    struct store_outcome outcome = rig_outcome(rig, job.id, rig_content(rig, SMALL, 2));
 
     job.key = "it's";
     job.label = "a sweep\"; --";
@@ -58,7 +58,7 @@ static void a_done_job_keeps_its_outputs_only(void **state)
     assert_int_equal(found.job.owner, OWNER);
     assert_int_equal(found.job.document_version, 3);
     assert_true(found.job.submitted == 1.5 && found.job.started == 2.5);
-    assert_int_equal(found.job.inputs[0].content.blob, 0);
+    assert_int_equal(found.job.input_count, 0);
     assert_ok(rig_read(rig, found.job.outputs[2].content, 2));
     assert_int_equal(rig_get_by_output(rig, 77).job.id, job.id);
     assert_fails(rig_get_by_output(rig, 78), ERROR_NOT_FOUND, "array 78");
@@ -69,7 +69,7 @@ static void a_failed_job_keeps_its_cause_and_inputs(void **state)
 {
     struct rig *rig = *state;
     struct store_job job = rig_job(rig, rig_content(rig, LARGE, 1));
-    struct store_outcome outcome = rig_outcome(job.id, NONE);
+    struct store_outcome outcome = rig_outcome(rig, job.id, NONE);
 
     outcome.state = STORE_FAILED;
     outcome.result = (struct store_bytes){0};
@@ -78,7 +78,7 @@ static void a_failed_job_keeps_its_cause_and_inputs(void **state)
     assert_ok(rig_finish(rig, &outcome));
     rig_reopen(rig);
     assert_fails(rig_get(rig, job.id), ERROR_TIMEOUT, "100% too slow");
-    assert_ok(rig_read(rig, rig_get(rig, job.id).job.inputs[0].content, 1));
+    assert_ok(rig_read(rig, rig_get(rig, job.id).job.inputs[0], 1));
 }
 
 static struct answer submit_keyed(struct rig *rig, uid_t owner, uint8_t digest)
@@ -117,12 +117,12 @@ static void share_a_snapshot(struct rig *rig, uint64_t size)
         jobs[i] = rig_job(rig, snapshot);
         assert_true(
             store_job_submit(rig->store, &jobs[i], rig_submitted, &answers[i], &rig->error));
-        snapshot = jobs[i].inputs[0].content;
+        snapshot = jobs[i].inputs[0];
     }
     assert_ok(rig_wait(&answers[2]));
     assert_blobs(rig, 1, size == LARGE);
     for (int i = 0; i < 3; i++) {
-        struct store_outcome outcome = rig_outcome(jobs[i].id, NONE);
+        struct store_outcome outcome = rig_outcome(rig, jobs[i].id, NONE);
 
         assert_ok(rig_read(rig, snapshot, 5));
         assert_ok(rig_finish(rig, &outcome));
@@ -136,7 +136,7 @@ static void share_a_snapshot(struct rig *rig, uint64_t size)
     assert_ok(rig_submit(rig, &with_bytes));
     assert_blobs(rig, 1, size == LARGE);
     assert_int_equal(rig->job_count, 1);
-    assert_ok(rig_read(rig, rig->jobs[0].inputs[0].content, 5));
+    assert_ok(rig_read(rig, rig->jobs[0].inputs[0], 5));
 }
 
 static void jobs_share_a_small_snapshot(void **state)
@@ -152,26 +152,19 @@ static void jobs_share_a_large_snapshot(void **state)
 static void an_output_outlasts_its_job_for_those_that_read_it(void **state)
 {
     struct rig *rig = *state;
-    struct store_job first = rig_job(rig, NONE), before = rig_job(rig, NONE);
-    struct store_job after = rig_job(rig, NONE);
-    struct store_outcome outcome = rig_outcome(first.id, rig_content(rig, LARGE, 9));
+    struct store_job first = rig_job(rig, NONE);
+    struct store_outcome outcome = rig_outcome(rig, first.id, rig_content(rig, LARGE, 9));
 
-    before.inputs[1] = (struct store_input){.source_job = first.id, .source_operand = 2};
-    after.inputs[1] = before.inputs[1];
     assert_ok(rig_submit(rig, &first));
-    assert_ok(rig_submit(rig, &before));
-    rig_reopen(rig);
-    assert_int_equal(rig->jobs[1].inputs[1].source_job, first.id);
-    assert_int_equal(rig->jobs[1].inputs[1].content.blob, 0);
     assert_ok(rig_finish(rig, &outcome));
-    assert_ok(rig_submit(rig, &after));
+
+    struct store_job reader = rig_job(rig, rig_get(rig, first.id).job.outputs[2].content);
+    assert_ok(rig_submit(rig, &reader));
     rig->options.keep_seconds = 0;
     rig_reopen(rig);
     assert_fails(rig_get(rig, first.id), ERROR_NOT_FOUND, "job 1");
-    for (int i = 0; i < 2; i++) {
-        assert_int_equal(rig->jobs[i].inputs[1].content.size, LARGE);
-        assert_ok(rig_read(rig, rig->jobs[i].inputs[1].content, 9));
-    }
+    assert_int_equal(rig->jobs[0].inputs[0].size, LARGE);
+    assert_ok(rig_read(rig, rig->jobs[0].inputs[0], 9));
 }
 
 static void arrays_are_put_replaced_and_removed(void **state)
@@ -204,7 +197,7 @@ static void arrays_are_put_replaced_and_removed(void **state)
     assert_ok(rig_remove(rig, OWNER + 1, others.id));
     assert_blobs(rig, 1, 1);
     assert_int_equal(rig->array_count, 0);
-    assert_ok(rig_read(rig, rig->jobs[0].inputs[0].content, 2));
+    assert_ok(rig_read(rig, rig->jobs[0].inputs[0], 2));
 }
 
 static void a_finish_replaces_arrays_or_nothing(void **state)
@@ -214,24 +207,27 @@ static void a_finish_replaces_arrays_or_nothing(void **state)
     struct store_array b = rig_array(rig, "b", rig_content(rig, SMALL, 2));
     struct store_job job = rig_job(rig, NONE);
     struct store_content written = rig_content(rig, 2 * LARGE, 3);
-    struct store_outcome outcome = rig_outcome(job.id, written);
+    struct store_outcome outcome = rig_outcome(rig, job.id, written);
 
     assert_ok(rig_put(rig, &a));
     assert_ok(rig_put(rig, &b));
     assert_ok(rig_submit(rig, &job));
+    outcome.arrays = (struct store_array[3]){0};
+    outcome.array_count = 3;
     outcome.arrays[0] = (struct store_array){.id = a.id, .order = ORDER_C, .content = written};
     outcome.arrays[1] = (struct store_array){.id = b.id, .content.blob = 999};
-    outcome.arrays[3] = rig_array(rig, "removed", rig_content(rig, LARGE, 4));
+    outcome.arrays[2] = rig_array(rig, "removed", rig_content(rig, LARGE, 4));
     assert_fails(rig_finish(rig, &outcome), ERROR_DATA_LOST, "blob 999");
     assert_blobs(rig, 2, 1);
     assert_int_equal(rig->job_count, 1);
     assert_ok(rig_read(rig, rig->arrays[0].content, 1));
 
     outcome.outputs[2].content = written;
+    outcome.arrays[0].content = written;
     outcome.arrays[1].content.blob = a.content.blob;
-    outcome.arrays[3].content.blob = 0;
+    outcome.arrays[2].content.blob = 0;
     assert_ok(rig_finish(rig, &outcome));
-    assert_blobs(rig, 2, 2);
+    assert_blobs(rig, 3, 3);
     assert_string_equal(rig->replayed, "a;b;");
     assert_int_equal(rig->arrays[0].order, ORDER_C);
     assert_ok(rig_read(rig, rig->arrays[0].content, 3));
@@ -254,7 +250,7 @@ static void jobs_are_listed_newest_first(void **state)
         {{.owner = STORE_ANY_OWNER, .states = 1 << STORE_DONE, .limit = 9}, "3"},
         {{.owner = OWNER, .label = "%", .limit = 9}, ""},
     };
-    struct store_outcome outcome = rig_outcome(3, NONE);
+    struct store_outcome outcome = rig_outcome(rig, 3, NONE);
 
     for (unsigned i = 0; i < 6; i++) {
         struct store_job job = rig_job(rig, NONE);
@@ -282,8 +278,8 @@ static void a_large_write_holds_up_only_what_must_follow_it(void **state)
     struct rig *rig = *state;
     struct store_job early = rig_job(rig, NONE), large = rig_job(rig, rig_content(rig, LARGE, 1));
     struct store_job small = rig_job(rig, NONE), strangers = rig_job(rig, NONE);
-    struct store_outcome early_end = rig_outcome(early.id, NONE);
-    struct store_outcome small_end = rig_outcome(small.id, NONE);
+    struct store_outcome early_end = rig_outcome(rig, early.id, NONE);
+    struct store_outcome small_end = rig_outcome(rig, small.id, NONE);
     struct answer answers[] = {{.rig = rig}, {.rig = rig}, {.rig = rig}, {.rig = rig}};
     uv_work_t works[POOL_THREADS];
     uv_sem_t gate;
@@ -345,7 +341,8 @@ static void finished_jobs_expire(void **state)
 
     for (int i = 0; i < 600; i++) {
         struct store_job job = rig_job(rig, input);
-        struct store_outcome outcome = rig_outcome(job.id, i ? input : rig_content(rig, LARGE, 2));
+        struct store_outcome outcome =
+            rig_outcome(rig, job.id, i ? input : rig_content(rig, LARGE, 2));
         struct answer answer = {.rig = rig};
 
         outcome.state = i % 2 ? STORE_DONE : STORE_CANCELLED;
