@@ -67,8 +67,7 @@ function(hcd_unit_test name)
   endif()
 endfunction()
 
-foreach(folder proto scheduler kernels client/formats client daemon/store daemon/fleet daemon/worker daemon examples tests)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+foreach(folder proto scheduler kernels client/formats client daemon/store daemon/fleet daemon/worker
+               daemon deploy examples tests)
+  add_subdirectory(${folder})
 endforeach()

@@ -8,7 +8,7 @@ build=$(realpath -m "${HCD_BUILD:-$root/build}")
 build_packages=(
     gcc libc6-dev cmake ninja-build 'pkgconf|pkg-config' 'libmsgpack-c-dev|libmsgpack-dev'
     libuv1-dev libsqlite3-dev libjansson-dev libinih-dev libxxhash-dev uthash-dev
-    ocl-icd-opencl-dev opencl-c-headers
+    ocl-icd-opencl-dev opencl-c-headers libssl-dev libseccomp-dev
 )
 # What -DHCD_TESTS=ON adds.
 # shellcheck disable=SC2034

@@ -39,7 +39,7 @@ static bool set_joined(const char *variable, const char *first, const char *sepa
 
 static bool find_library(char library[PATH_MAX], struct error *error)
 {
-    static const char *const places[] = {"../lib", "../lib64", "."};
+    static const char *const places[] = {HCD_LIBDIR_FROM_BINDIR, "../lib", "."};
     char folder[PATH_MAX], path[PATH_MAX + 32];
 
     if (!realpath("/proc/self/exe", folder))

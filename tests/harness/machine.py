@@ -43,6 +43,7 @@ class Sandbox:
 
     def __init__(self, cache: Path | None = None) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="hcd-", dir="/tmp"))
+        self.programs = BUILD / "bin"
         self.socket = self.folder / "socket"
         self.cache = cache or self.folder / "cache"
         self.env = {
@@ -71,13 +72,13 @@ class Sandbox:
         self.env["OCL_ICD_VENDORS"] = str(vendors)
 
     def popen(self, program: str, *arguments: object, **options: Any) -> subprocess.Popen[Any]:
-        """Starts a program of <build>/bin, or one named by its full path, with Popen's options.
+        """Starts one of `programs`, or one named by its full path, with Popen's options.
 
         `env` adds to the sandbox's environment, and None there removes a variable.
         """
         env = self.env | options.pop("env", {})
         return subprocess.Popen(
-            [BUILD / "bin" / program, *map(str, arguments)],
+            [self.programs / program, *map(str, arguments)],
             env={name: str(value) for name, value in env.items() if value is not None},
             **{"cwd": self.folder, "stdin": subprocess.DEVNULL, **options},
         )
