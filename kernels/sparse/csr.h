@@ -65,11 +65,11 @@ static inline void copy_value(void *to, uint64_t place, const void *from, uint64
 bool csr_read(struct csr *csr, const struct csr_source *source, int64_t first, int64_t count,
               enum dtype dtype, struct error *error);
 
-/* Looks for faults without keeping anything, so it only tells how the matrix was just now. */
-bool csr_check(const struct csr_source *source, struct error *error);
-
-/* An element of the source's indptr as it is just now, which may be anything. */
-int64_t csr_peek_start(const struct csr_source *source, int64_t row);
+/*
+ * Checks the matrix as it is just now, without copying its entries. Returns the starts of its rows,
+ * or of its transpose's, with duplicates counted. The caller frees them.
+ */
+uint64_t *csr_survey(const struct csr_source *source, bool is_transposed, struct error *error);
 
 /* Sorts the rows of a valid matrix, and sums duplicates. */
 bool csr_make_canonical(struct csr *csr, struct error *error);

@@ -21,6 +21,7 @@ struct reading {
     struct csr *csr; /* without indices and values if it is only being checked */
     int64_t first_row;
     uint64_t first_entry;
+    uint64_t *column_counts; /* or NULL; counting takes one thread */
     size_t members;
     struct stray_index strays[CREW_MOST];
 };
@@ -34,14 +35,6 @@ static struct phrase integer_text(const struct host_operand *vector, int64_t val
     else
         text_append(phrase.text, sizeof phrase.text, "%" PRId64, value);
     return phrase;
-}
-
-int64_t csr_peek_start(const struct csr_source *source, int64_t row)
-{
-    int64_t start;
-
-    fetch_integers(&start, &source->parts[INDPTR], (uint64_t)row, 1);
-    return start;
 }
 
 static bool check_start(const struct csr_source *source, int64_t row, int64_t start,
@@ -105,6 +98,8 @@ static void read_part(void *context, size_t member)
             }
             if (csr->indices)
                 csr->indices[entry + i] = (uint32_t)indices[i];
+            else if (reading->column_counts)
+                reading->column_counts[indices[i]]++;
         }
     }
     if (csr->values)
@@ -117,7 +112,7 @@ static bool read_entries(struct reading *reading, struct error *error)
     const struct csr_source *source = reading->source;
     const struct csr *csr = reading->csr;
 
-    reading->members = crew_size(csr_entries(csr));
+    reading->members = reading->column_counts ? 1 : crew_size(csr_entries(csr));
     crew_run(reading->members, read_part, reading);
     for (const struct stray_index *stray = reading->strays; stray < reading->strays + CREW_MOST;
          stray++)
@@ -153,12 +148,26 @@ bool csr_read(struct csr *csr, const struct csr_source *source, int64_t first, i
     return false;
 }
 
-bool csr_check(const struct csr_source *source, struct error *error)
+uint64_t *csr_survey(const struct csr_source *source, bool is_transposed, struct error *error)
 {
     struct csr csr = {.rows = source->rows, .columns = source->columns};
     struct reading reading = {.source = source, .csr = &csr};
-    bool is_valid = read_starts(&reading, error) && read_entries(&reading, error);
+    uint64_t *starts = is_transposed ? calloc((size_t)csr.columns + 1, sizeof *starts) : NULL;
 
+    if (is_transposed && !starts) {
+        error_no_memory(error);
+        return NULL;
+    }
+    reading.column_counts = starts ? starts + 1 : NULL;
+    if (!read_starts(&reading, error) || !read_entries(&reading, error)) {
+        csr_free(&csr);
+        free(starts);
+        return NULL;
+    }
+    if (!starts)
+        return csr.starts;
+    for (int64_t column = 0; column < csr.columns; column++)
+        starts[column + 1] += starts[column];
     csr_free(&csr);
-    return is_valid;
+    return starts;
 }

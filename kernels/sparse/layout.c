@@ -215,6 +215,16 @@ static uint64_t unit_work(const struct matrix_layout *layout, const struct unit 
     return rows * ROW_WORK + (unit->kind == UNIT_RUN ? unit->rest - unit->entry : rows);
 }
 
+/* Ends a work-group, or begins a pass's first one. */
+static void add_boundary(struct matrix_layout *layout, size_t unit, uint64_t work_so_far)
+{
+    uint64_t *added = pile_extend(&layout->work, 1, sizeof *added);
+
+    if (added)
+        *added = work_so_far;
+    add_word(layout, unit);
+}
+
 /* Adds a table of the units at which work-groups begin and end. Returns how many groups. */
 static size_t add_shares(struct matrix_layout *layout, size_t begin, size_t end)
 {
@@ -230,16 +240,17 @@ static size_t add_shares(struct matrix_layout *layout, size_t begin, size_t end)
     }
 
     uint64_t share = CEIL_DIV(total, MIN(work / least + 1, layout->most_groups));
-    add_word(layout, begin);
+    add_boundary(layout, begin, work = 0);
     for (size_t i = begin; i < end; i++) {
         if (taken >= share && (i - first) % layout->teams == 0) {
-            add_word(layout, first = i);
+            add_boundary(layout, first = i, work);
             groups++;
             taken = 0;
         }
         taken += unit_work(layout, &units[i], counts_rows);
+        work += unit_work(layout, &units[i], false);
     }
-    add_word(layout, end);
+    add_boundary(layout, end, work);
     return groups;
 }
 
@@ -251,13 +262,12 @@ static bool make_plan(struct matrix_layout *layout)
     layout->header.tables = (cl_uint)layout->units.count;
     layout->header.shares = (cl_uint)layout->words.count;
     layout->groups = add_shares(layout, layout->pieces, layout->units.count);
-    layout->header.piece_shares = (cl_uint)layout->words.count;
     layout->piece_groups = layout->pieces > 0 ? add_shares(layout, 0, layout->pieces) : 0;
     layout->bytes[BUFFER_PARTIALS] = layout->pieces * MATRIX_SUM_BYTES;
 
     uint64_t word_bytes = layout->words.count * sizeof(uint32_t);
     char *plan = layout_allocate(layout, BUFFER_PLAN, unit_bytes + word_bytes);
-    if (!plan || layout->units.has_failed || layout->words.has_failed)
+    if (!plan || layout->units.has_failed || layout->words.has_failed || layout->work.has_failed)
         return false;
     if (unit_bytes > 0)
         memcpy(plan, layout->units.items, unit_bytes);
@@ -287,6 +297,7 @@ void layout_free(struct matrix_layout *layout)
 {
     free(layout->units.items);
     free(layout->words.items);
+    free(layout->work.items);
     for (int i = 0; i < MATRIX_BUFFERS; i++)
         free(layout->owned[i]);
 }

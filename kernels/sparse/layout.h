@@ -41,6 +41,7 @@ struct matrix_layout {
 
     struct pile units; /* first the pieces */
     struct pile words; /* the tables that follow the units in the plan */
+    struct pile work;  /* as in struct sparse_matrix */
     size_t pieces;
     uint64_t column_slots; /* of sliced ELL, padding included */
 

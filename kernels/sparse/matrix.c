@@ -1,6 +1,7 @@
 #include "kernels/sparse/matrix.h"
 
 #include "kernels/sparse/layout.h"
+#include "kernels/sparse/turn.h"
 
 #include <stdlib.h>
 
@@ -98,58 +99,73 @@ static bool upload(struct engine_call *call, const struct matrix_layout *layout,
     return engine_wait(call, error);
 }
 
+/* One allocation, which `free` frees. */
+static struct sparse_matrix *describe(const struct matrix_layout *layout, size_t group_items,
+                                      struct error *error)
+{
+    size_t work_bytes = layout->work.count * sizeof(uint64_t);
+    struct sparse_matrix *matrix = malloc(sizeof *matrix + work_bytes);
+
+    if (!matrix) {
+        error_no_memory(error);
+        return NULL;
+    }
+    *matrix = (struct sparse_matrix){
+        .rows = layout->csr.rows,
+        .columns = layout->csr.columns,
+        .statistics = csr_statistics(&layout->csr),
+        .format = layout->format,
+        .partition = layout->partition,
+        .group_items = group_items,
+        .groups = layout->groups,
+        .partial_bytes = layout->bytes[BUFFER_PARTIALS],
+        .piece_groups = layout->piece_groups,
+        .header = layout->header,
+        .work = work_bytes > 0 ? memcpy(matrix + 1, layout->work.items, work_bytes) : NULL,
+    };
+    return matrix;
+}
+
 struct sparse_matrix *sparse_matrix_make(struct engine_call *call, const struct csr *csr,
-                                         int64_t csr_first_row, const struct matrix_form *form,
+                                         int64_t first_row, const struct matrix_form *form,
                                          struct error *error)
 {
     const struct device *device = call->stay->device;
-    struct matrix_form settled = settle(device, form, csr_first_row + csr->rows);
-    struct sparse_matrix *matrix = calloc(1, sizeof *matrix);
+    struct matrix_form settled = settle(device, form, first_row + csr->rows);
+    size_t items = (size_t)settled.group_items;
     struct matrix_layout layout = {
         .csr = *csr,
         .first_row = settled.first_row,
         .format = settled.format,
         .partition = settled.partition,
         .height = walk_is_solo(device) ? SOLO_HEIGHT : TEAM_HEIGHT,
-        .teams = (size_t)settled.group_items / (walk_is_solo(device) ? 1 : TEAM_HEIGHT),
+        .teams = walk_is_solo(device) ? items : items / TEAM_HEIGHT,
         .most_groups = (size_t)settled.most_groups,
     };
 
-    layout.csr.starts += settled.first_row - csr_first_row;
+    layout.csr.starts += settled.first_row - first_row;
     layout.csr.rows = settled.row_count;
 
-    bool is_made = matrix ? layout_make(&layout, error) : error_no_memory(error);
-    if (matrix && is_made) {
-        *matrix = (struct sparse_matrix){
-            .rows = layout.csr.rows,
-            .columns = csr->columns,
-            .statistics = csr_statistics(&layout.csr),
-            .format = settled.format,
-            .partition = settled.partition,
-            .group_items = (size_t)settled.group_items,
-            .groups = layout.groups,
-            .piece_groups = layout.piece_groups,
-            .header = layout.header,
-        };
-        is_made = upload(call, &layout, matrix, error);
+    struct sparse_matrix *matrix =
+        layout_make(&layout, error) ? describe(&layout, items, error) : NULL;
+    if (matrix && !upload(call, &layout, matrix, error)) {
+        sparse_matrix_free(call->stay, matrix);
+        matrix = NULL;
     }
     layout_free(&layout);
-    if (is_made)
-        return matrix;
-    sparse_matrix_free(call->stay, matrix);
-    return NULL;
+    return matrix;
 }
 
-/* Only a plain range of rows can be read without the rest. */
-static bool read_for(struct csr *csr, int64_t *first_row, const struct csr_source *source,
-                     const struct matrix_form *form, struct error *error)
+bool csr_read_form(struct csr *csr, int64_t *first_row, const struct csr_source *source,
+                   const struct matrix_form *form, struct error *error)
 {
     bool is_whole = form->is_transposed || form->holds_places;
     struct csr plain;
 
     *first_row = is_whole ? 0 : form->first_row;
-    if (!csr_read(&plain, source, *first_row, is_whole ? source->rows : form->row_count,
-                  form->dtype, error))
+
+    int64_t count = is_whole || form->row_count == 0 ? source->rows - *first_row : form->row_count;
+    if (!csr_read(&plain, source, *first_row, count, form->dtype, error))
         return false;
     if (form->holds_places)
         csr_number_entries(&plain);
@@ -167,15 +183,19 @@ const struct sparse_matrix *sparse_matrix_get(struct engine_call *call,
                                               const struct csr_source *source,
                                               const struct matrix_form *form, struct error *error)
 {
-    struct matrix_form settled = settle(call->stay->device, form, rows_of(source, form));
-    const struct sparse_matrix *found = sparse_matrix_find(call->stay, source, form);
+    struct turn turn;
     int64_t first_row;
     struct csr csr;
 
-    if (found || !read_for(&csr, &first_row, source, &settled, error))
-        return found;
+    turn_take(&turn, source);
 
-    struct sparse_matrix *made = sparse_matrix_make(call, &csr, first_row, &settled, error);
-    csr_free(&csr);
-    return made ? sparse_matrix_shelve(call->stay, source, form, made, error) : NULL;
+    const struct sparse_matrix *matrix = sparse_matrix_find(call->stay, source, form);
+    if (!matrix && csr_read_form(&csr, &first_row, source, form, error)) {
+        struct sparse_matrix *made = sparse_matrix_make(call, &csr, first_row, form, error);
+
+        csr_free(&csr);
+        matrix = made ? sparse_matrix_shelve(call->stay, source, form, made, error) : NULL;
+    }
+    turn_end(&turn);
+    return matrix;
 }

@@ -21,8 +21,8 @@ enum matrix_buffer {
 /* As in sparse.cl. */
 struct walk_header {
     cl_uint format;
-    cl_uint tables;               /* where they begin in the plan, in units */
-    cl_uint shares, piece_shares; /* where these begin in the tables */
+    cl_uint tables; /* where they begin in the plan, in units */
+    cl_uint shares; /* where the first work-group finds its own, in the tables */
     cl_uint pass;
 };
 
@@ -35,9 +35,11 @@ struct sparse_matrix {
     size_t groups;                  /* that finish rows: at least 1 */
     cl_mem buffers[MATRIX_BUFFERS]; /* NULL where there is nothing to hold */
     uint64_t bytes;
+    uint64_t partial_bytes; /* of BUFFER_PARTIALS */
 
     size_t piece_groups;
     struct walk_header header;
+    const uint64_t *work; /* before each group, and of all; and then likewise for the pieces */
 };
 
 /* NULL if it is not on the shelf. Quick enough for an errand in line. The stay holds it. */
@@ -50,11 +52,13 @@ const struct sparse_matrix *sparse_matrix_get(struct engine_call *call,
                                               const struct matrix_form *form, struct error *error);
 
 /*
- * The steps of sparse_matrix_get. `csr` is already transposed and of the form's type, and its row 0
- * is row `csr_first_row` of the whole.
+ * The steps of sparse_matrix_get. `csr` holds at least the form's rows, and its row 0 is row
+ * `first_row` of the whole. If the form is transposed or holds places, it holds them all.
  */
+bool csr_read_form(struct csr *csr, int64_t *first_row, const struct csr_source *source,
+                   const struct matrix_form *form, struct error *error);
 struct sparse_matrix *sparse_matrix_make(struct engine_call *call, const struct csr *csr,
-                                         int64_t csr_first_row, const struct matrix_form *form,
+                                         int64_t first_row, const struct matrix_form *form,
                                          struct error *error);
 const struct sparse_matrix *sparse_matrix_shelve(struct stay *stay, const struct csr_source *source,
                                                  const struct matrix_form *form,
@@ -88,6 +92,16 @@ void walk_sources(const struct device *device, const char *sources[WALK_SOURCES]
  */
 bool walk_launch(struct launch *launch, cl_kernel kernel, const struct sparse_matrix *matrix,
                  const struct argument *arguments, size_t count, struct error *error);
+
+/*
+ * The same in steps, each of one launch and about 1 / `slices` of the work, unless a work-group has
+ * more. Where they fall in several errands, use a copy of the struct with a BUFFER_PARTIALS of your
+ * own. `finishing_groups`, counted from 0 in each step, is 0 for the pieces of long rows.
+ */
+size_t walk_steps(const struct sparse_matrix *matrix, size_t slices);
+bool walk_launch_step(struct launch *launch, cl_kernel kernel, const struct sparse_matrix *matrix,
+                      size_t step, size_t slices, const struct argument *arguments, size_t count,
+                      size_t *finishing_groups, struct error *error);
 
 /* kernel_warm for such a kernel. Its traversal does nothing, but the rest of it runs. */
 bool walk_warm(struct device *device, cl_kernel kernel, size_t group_items,

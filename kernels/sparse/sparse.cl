@@ -37,7 +37,7 @@ struct walk_unit {
 };
 
 struct walk_header {
-    uint format, tables, shares, piece_shares, pass;
+    uint format, tables, shares, pass;
 };
 
 struct walk_matrix {
@@ -76,8 +76,7 @@ WALK_INLINE bool walk_finishes_rows(struct walk_matrix matrix)
 /* The work-group's first unit, and its end. */
 WALK_INLINE uint2 walk_share(struct walk_matrix matrix)
 {
-    uint table = walk_finishes_rows(matrix) ? matrix.header.shares : matrix.header.piece_shares;
-    global const uint *share = matrix.tables + table + get_group_id(0);
+    global const uint *share = matrix.tables + matrix.header.shares + get_group_id(0);
 
     return matrix.header.pass == WALK_NOTHING ? (uint2)0 : (uint2)(share[0], share[1]);
 }

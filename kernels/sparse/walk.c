@@ -94,26 +94,81 @@ static struct argument *join_arguments(const struct walk_header *header, const c
     return all;
 }
 
+/* The work-groups of one pass. */
+struct pass {
+    enum walk_pass kind;
+    size_t first, groups; /* in the table of shares, and in the matrix's `work` */
+    size_t steps;
+};
+
+static struct pass pass_of(const struct sparse_matrix *matrix, enum walk_pass kind, size_t slices)
+{
+    struct pass rows = {PASS_ROWS, 0, matrix->groups, 0};
+    struct pass pieces = {PASS_PIECES, matrix->groups + 1, matrix->piece_groups, 0};
+    uint64_t row_work = matrix->work[rows.groups];
+    uint64_t piece_work = pieces.groups > 0 ? matrix->work[pieces.first + pieces.groups] : 0;
+    struct pass pass = kind == PASS_ROWS ? rows : pieces;
+    uint64_t steps = CEIL_DIV((kind == PASS_ROWS ? row_work : piece_work) * MIN(slices, UINT16_MAX),
+                              MAX(row_work + piece_work, 1));
+
+    pass.steps = MIN(MAX(steps, 1), pass.groups);
+    return pass;
+}
+
+static size_t step_group(const struct sparse_matrix *matrix, const struct pass *pass, size_t step)
+{
+    const uint64_t *work = matrix->work + pass->first;
+
+    if (step == pass->steps)
+        return pass->groups;
+    return (size_t)starts_search(work, (int64_t)pass->groups,
+                                 work[pass->groups] * step / MAX(pass->steps, 1));
+}
+
+size_t walk_steps(const struct sparse_matrix *matrix, size_t slices)
+{
+    return pass_of(matrix, PASS_PIECES, slices).steps + pass_of(matrix, PASS_ROWS, slices).steps;
+}
+
+bool walk_launch_step(struct launch *launch, cl_kernel kernel, const struct sparse_matrix *matrix,
+                      size_t step, size_t slices, const struct argument *arguments, size_t count,
+                      size_t *finishing_groups, struct error *error)
+{
+    struct pass pass = pass_of(matrix, PASS_PIECES, slices);
+    struct walk_header header = matrix->header;
+
+    if (step >= pass.steps) {
+        step -= pass.steps;
+        pass = pass_of(matrix, PASS_ROWS, slices);
+    }
+
+    size_t first = step_group(matrix, &pass, step);
+    struct grid grid = {{step_group(matrix, &pass, step + 1) - first}, {matrix->group_items}};
+    *finishing_groups = pass.kind == PASS_ROWS ? grid.groups[0] : 0;
+    if (grid.groups[0] == 0)
+        return true;
+    header.pass = pass.kind;
+    header.shares += (cl_uint)(pass.first + first);
+
+    struct argument *all = join_arguments(&header, matrix->buffers, arguments, count, error);
+    bool is_launched =
+        all && launch_kernel(launch, kernel, &grid, all, MATRIX_ARGUMENTS + count, error);
+    free(all);
+    return is_launched;
+}
+
 bool walk_launch(struct launch *launch, cl_kernel kernel, const struct sparse_matrix *matrix,
                  const struct argument *arguments, size_t count, struct error *error)
 {
-    struct walk_header header = matrix->header;
-    struct argument *all = join_arguments(&header, matrix->buffers, arguments, count, error);
-    struct grid grid = {.groups = {matrix->piece_groups}, .local = {matrix->group_items}};
-    bool is_launched = all, is_followed = launch->is_followed;
+    bool is_followed = launch->is_followed;
+    size_t steps = walk_steps(matrix, 1), groups;
 
-    if (is_launched && matrix->piece_groups > 0) {
-        header.pass = PASS_PIECES;
-        launch->is_followed = true;
-        is_launched = launch_kernel(launch, kernel, &grid, all, MATRIX_ARGUMENTS + count, error);
-        launch->is_followed = is_followed;
+    for (size_t step = 0; step < steps; step++) {
+        launch->is_followed = is_followed || step + 1 < steps;
+        if (!walk_launch_step(launch, kernel, matrix, step, 1, arguments, count, &groups, error))
+            return false;
     }
-    header.pass = PASS_ROWS;
-    grid.groups[0] = matrix->groups;
-    is_launched =
-        is_launched && launch_kernel(launch, kernel, &grid, all, MATRIX_ARGUMENTS + count, error);
-    free(all);
-    return is_launched;
+    return true;
 }
 
 bool walk_warm(struct device *device, cl_kernel kernel, size_t group_items,

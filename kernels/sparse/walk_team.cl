@@ -25,8 +25,9 @@ WALK_INLINE SUM JOIN(WALK, _add)(SUM sum, uint row, const uint *columns, const V
                                  uint count, CONTEXT *context)
 {
 #pragma unroll
-    for (uint i = 0; i < count; i++)
-        sum = COMBINE(sum, TERM(context, row, columns[i], values[i]));
+    for (uint i = 0; i < WALK_BATCH; i++)
+        if (i < count)
+            sum = COMBINE(sum, TERM(context, row, columns[i], values[i]));
     return sum;
 }
 

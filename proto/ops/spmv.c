@@ -7,6 +7,9 @@ static const struct procedure_argument arguments[] = {
     {"alpha", "scales the product", NULL},
     {"beta", "scales y", NULL},
     {"trans", "N, T or C: use a as it is, transposed, or also conjugated", NULL},
+    {"format", "auto, csr, ell or coo: how a lies on the device", NULL},
+    {"partition", "auto, rows or nonzeros: what the work-groups get equal parts of", NULL},
+    {"work_group", "the size of a work-group, which is rounded to one that suits the device", NULL},
     {0},
 };
 

@@ -1,0 +1,13 @@
+/* The kernel of spmv and spmm. */
+#pragma once
+
+#include "kernels/sparse/matrix.h"
+#include "proto/ops/spmv.h"
+
+/* NULL unless spmv_kernel_make has built it. It never builds, so it is for errands in line. */
+cl_kernel spmv_kernel_find(struct stay *stay, const struct spmv_brief *brief);
+bool spmv_kernel_make(struct stay *stay, const struct spmv_brief *brief, struct error *error);
+
+/* Multiplies the errand's placed operands. */
+bool spmv_kernel_launch(struct launch *launch, cl_kernel kernel, const struct spmv_brief *brief,
+                        const struct sparse_matrix *matrix, struct error *error);
