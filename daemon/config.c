@@ -22,6 +22,12 @@ const char config_help[] =
     "  --state-dir DIR     keep stored jobs and arrays here (default: ~/.local/state/hcd)\n"
     "  --config FILE       read settings from FILE, in place of ~/.config/hcd/hcd.ini\n"
     "                      or " SYSTEM_FILE "; options override it\n"
+    "  --listen HOST:PORT  also serve clients that have a token, over TCP; without TLS,\n"
+    "                      only on a loopback address\n"
+    "  --tls-cert FILE --tls-key FILE\n"
+    "                      speak TLS there, with this certificate and its key (PEM)\n"
+    "  --metrics-listen HOST:PORT\n"
+    "                      serve Prometheus metrics over HTTP, on a loopback address\n"
     "  --memory MODE       how devices get arrays: auto, svm or buffer (default: auto)\n"
     "  --device-memory [DEVICE=]SIZE\n"
     "                      use at most SIZE of each device, or of DEVICE, which is an id,\n"
@@ -53,6 +59,26 @@ static bool set_socket(struct config *config, const char *value, struct error *e
 static bool set_state_dir(struct config *config, const char *value, struct error *error)
 {
     return setting_path(value, &config->state_dir, error);
+}
+
+static bool set_listen(struct config *config, const char *value, struct error *error)
+{
+    return setting_address(value, &config->listen, error);
+}
+
+static bool set_metrics_listen(struct config *config, const char *value, struct error *error)
+{
+    return setting_address(value, &config->metrics_listen, error);
+}
+
+static bool set_tls_cert(struct config *config, const char *value, struct error *error)
+{
+    return setting_path(value, &config->tls_cert, error);
+}
+
+static bool set_tls_key(struct config *config, const char *value, struct error *error)
+{
+    return setting_path(value, &config->tls_key, error);
 }
 
 static bool set_host_memory(struct config *config, const char *value, struct error *error)
@@ -96,6 +122,10 @@ static const struct flag flags[] = {
     {"--config", BEFORE_FILE, set_file},
     {"--socket", AFTER_FILE, set_socket},
     {"--state-dir", AFTER_FILE, set_state_dir},
+    {"--listen", AFTER_FILE, set_listen},
+    {"--metrics-listen", AFTER_FILE, set_metrics_listen},
+    {"--tls-cert", AFTER_FILE, set_tls_cert},
+    {"--tls-key", AFTER_FILE, set_tls_key},
     {"--memory", AFTER_FILE, set_memory},
     {"--host-memory", AFTER_FILE, set_host_memory},
     {"--device-memory", AFTER_FILE, limit_all},
@@ -210,6 +240,12 @@ static bool default_paths(struct config *config, struct error *error)
     return config->cache_dir || join(config->state_dir, "", "cache", &config->cache_dir, error);
 }
 
+static bool check_tls(const struct config *config, struct error *error)
+{
+    return !config->tls_cert == !config->tls_key ||
+           error_set(error, ERROR_BAD_ARGUMENT, "TLS needs both --tls-cert and --tls-key");
+}
+
 static bool asks_for_help(int count, char *const *arguments)
 {
     for (int i = 0; i < count; i++)
@@ -228,7 +264,9 @@ bool config_load(struct config *config, int count, char *const *arguments, struc
         .keep_results = 7 * 24 * 3600,
         .idle_seconds = 30,
         .user_code_timeout = 60,
-        .default_user = {.weight = 1, .memory_bytes = UINT64_MAX, .queued_jobs = UINT64_MAX},
+        .default_user = {.weight = 1, .memory_bytes = UINT64_MAX, .queued_jobs = UINT64_MAX, .connections = 4096},
+        .hello_seconds = 10,
+        .receive_memory = 2 * GIB,
     };
     if (config->wants_help)
         return true;
@@ -237,7 +275,7 @@ bool config_load(struct config *config, int count, char *const *arguments, struc
         (!config->file || settings_read_file(config, error)) &&
         apply_flags(config, AFTER_FILE, count, arguments, error) &&
         apply_flags(config, SELECTED_DEVICES, count, arguments, error) &&
-        default_paths(config, error))
+        check_tls(config, error) && default_paths(config, error))
         return true;
     config_free(config);
     return false;
@@ -250,5 +288,9 @@ void config_free(struct config *config)
     free(config->socket);
     free(config->state_dir);
     free(config->cache_dir);
+    free(config->listen);
+    free(config->metrics_listen);
+    free(config->tls_cert);
+    free(config->tls_key);
     *config = (struct config){0};
 }

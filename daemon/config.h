@@ -16,6 +16,7 @@ struct config_user {
     double weight;         /* share of device time, relative to other users; 1 by default */
     uint64_t memory_bytes; /* of host memory for arrays; UINT64_MAX for no quota */
     uint64_t queued_jobs;  /* unfinished jobs; UINT64_MAX for no quota */
+    uint64_t connections;  /* at once; UINT64_MAX for no quota */
 };
 
 struct config {
@@ -32,6 +33,12 @@ struct config {
     double idle_seconds;      /* until an idle device's memory is given back */
     double user_code_timeout; /* seconds, for a job of a user's code that states none */
     bool allow_unconfined;    /* anyone's code may run where the system cannot sandbox it */
+
+    char *listen;          /* HOST:PORT, or NULL; likewise the next */
+    char *metrics_listen;
+    char *tls_cert, *tls_key; /* both or neither */
+    double hello_seconds;     /* for a network client to show its token */
+    uint64_t receive_memory;  /* bytes of one user's messages that have arrived in part */
 
     /* Reached through the functions below. */
     struct device_rule *device_rules;

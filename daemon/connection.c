@@ -1,5 +1,6 @@
 #include "daemon/connection.h"
 
+#include "daemon/envelope.h"
 #include "daemon/lease.h"
 #include "daemon/methods/methods.h"
 #include "daemon/server.h"
@@ -7,9 +8,8 @@
 #include "daemon/user.h"
 #include "proto/value.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
-#include <sys/socket.h>
-#include <unistd.h>
 
 /* Past any of these, the client has to wait until some of its requests are answered and read. */
 #define MAX_REQUESTS 4096
@@ -19,11 +19,13 @@
 
 /*
  * libuv reports a hang-up as whichever events are watched. Watching only this one, which clients
- * have no use for, tells a client that has gone from one that has merely stopped sending.
+ * have no use for, tells a client that has gone from one that has merely stopped sending. TCP
+ * cannot tell the two apart, so there either counts as gone.
  */
 #define HANG_UP UV_PRIORITIZED
 
-enum { RPC_REQUEST = 0, RPC_NOTIFICATION = 2 };
+/* Of the loop's time that one connection's requests take before the others get a turn. */
+#define TURN_NANOSECONDS 500000
 
 void connection_stir(struct connection *connection)
 {
@@ -67,6 +69,11 @@ void connection_close(struct connection *connection)
     connection->is_closed = connection->is_finishing = true;
     uv_close((uv_handle_t *)&connection->poll, on_poll_closed);
     channel_close(&connection->channel);
+    list_remove(&connection->resting_link);
+    connection->server->connection_count--;
+    connection->user->connection_count--;
+    connection->user->partial_bytes -= connection->partial_bytes;
+    connection->user->past_seconds += scheduler_client_seconds(connection->client);
 
     list_for_each (job, &connection->jobs, struct job, link)
         job_stop(job, &gone);
@@ -88,69 +95,103 @@ void connection_finish(struct connection *connection, const struct error *reason
     connection_stir(connection);
 }
 
-/* Reading */
-
-static void break_off(struct connection *connection, const struct error *error)
+void connection_dismiss(struct connection *connection, const struct error *reason)
 {
+    if (connection->is_closed || connection->is_broken)
+        return;
+
     struct request *request = request_new(connection, &(struct message){0});
-
     if (request)
-        request_fail(request, error);
+        request_fail(request, reason);
     connection->is_finishing = connection->is_broken = true;
+    connection_stir(connection);
 }
 
-/* Reads [0, msgid, method, params] or [2, method, params]. */
-static bool open_envelope(struct request *request, const msgpack_object **method,
-                          struct error *error)
+void connection_refuse(struct channel *channel, uint64_t msgid, const struct error *reason)
 {
-    const msgpack_object *root = &request->message.root;
+    msgpack_packer *packer = channel_packer(channel);
+    struct error ignored;
 
-    if (root->type != MSGPACK_OBJECT_ARRAY)
-        return error_set(error, ERROR_BAD_MESSAGE,
-                         "a request is the list [0, msgid, method, params], not %s",
-                         value_type_name(root));
-
-    const msgpack_object *items = root->via.array.ptr;
-    uint32_t count = root->via.array.size;
-    bool has_type = count > 0 && items[0].type == MSGPACK_OBJECT_POSITIVE_INTEGER;
-    bool has_msgid = count > 1 && items[1].type == MSGPACK_OBJECT_POSITIVE_INTEGER;
-    bool is_request = has_type && items[0].via.u64 == RPC_REQUEST && count == 4 && has_msgid;
-    bool is_notification = has_type && items[0].via.u64 == RPC_NOTIFICATION && count == 3;
-
-    if (has_msgid)
-        request->msgid = items[1].via.u64;
-    if (!is_request && !is_notification)
-        return error_set(error, ERROR_BAD_MESSAGE,
-                         "this list of %u is not [0, msgid, method, params]", count);
-    *method = &items[count - 2];
-    request->params = &items[count - 1];
-    if ((*method)->type != MSGPACK_OBJECT_STR || request->params->type != MSGPACK_OBJECT_ARRAY)
-        return error_set(
-            error, ERROR_BAD_MESSAGE,
-            "a request has a string for its method and a list of params, not %s and %s",
-            value_type_name(*method), value_type_name(request->params));
-    request->is_notification = is_notification;
-    return true;
+    envelope_pack_reply(packer, msgid);
+    pack_error(packer, reason);
+    msgpack_pack_nil(packer);
+    channel_flush(channel, &ignored);
+    channel_close(channel);
 }
+
+/* Reading */
 
 static void decode(struct request *request)
 {
-    message_decode(&request->message, &request->failure);
+    if (!request->message.zone)
+        message_decode(&request->message, &request->failure);
 }
 
 static void on_decoded(struct request *request)
 {
     struct connection *connection = request->connection;
     struct error *failure = &request->failure;
-    const msgpack_object *method;
+    struct envelope envelope = {0};
+    bool is_sound = !failure->code && envelope_open(&envelope, &request->message.root, failure);
 
-    if (failure->code != ERROR_NONE || !open_envelope(request, &method, failure)) {
+    request->msgid = envelope.msgid;
+    if (!is_sound) {
         request_fail(request, failure);
         connection->is_finishing = connection->is_broken = true;
         return;
     }
+    request->is_notification = envelope.is_notification;
+    request->params = envelope.params;
     channel_claim_fds(&connection->channel, &request->message);
-    methods_dispatch(request, method);
+    methods_dispatch(request, envelope.method);
+}
+
+/* Takes the message. */
+static void start_request(struct connection *connection, struct message *message)
+{
+    struct request *request = request_new(connection, message);
+
+    if (!request) {
+        message_close(message);
+        connection_close(connection);
+        return;
+    }
+    *message = (struct message){0};
+    request_hold(request);
+    request_offload(request, request->message.size, decode, on_decoded);
+}
+
+static void wake_resting(uv_idle_t *waker)
+{
+    struct server *server = CONTAINER_OF(waker, struct server, waker);
+
+    uv_idle_stop(waker);
+    list_for_each (connection, &server->resting, struct connection, resting_link) {
+        list_remove(&connection->resting_link);
+        connection->turn_nanoseconds = 0;
+        connection_stir(connection);
+    }
+}
+
+/* Whether it has had its share of this turn of the loop. If so, it goes on in the next. */
+static bool must_rest(struct connection *connection)
+{
+    struct server *server = connection->server;
+
+    if (connection->turn_nanoseconds < TURN_NANOSECONDS)
+        return false;
+    if (list_empty(&connection->resting_link))
+        list_append(&server->resting, &connection->resting_link);
+    uv_idle_start(&server->waker, wake_resting);
+    return true;
+}
+
+static void count_partial_bytes(struct connection *connection)
+{
+    size_t held = channel_held(&connection->channel);
+
+    connection->user->partial_bytes += held - connection->partial_bytes;
+    connection->partial_bytes = held;
 }
 
 /* Starts the requests that have arrived whole. Returns whether it is ready for more bytes. */
@@ -159,26 +200,43 @@ static bool take_requests(struct connection *connection)
     struct message message;
     struct error error;
 
-    while (wants_requests(connection)) {
+    while (wants_requests(connection) && !must_rest(connection)) {
         enum channel_status status = channel_frame(&connection->channel, &message, &error);
 
+        count_partial_bytes(connection);
         if (status == CHANNEL_AGAIN)
             return true;
         if (status != CHANNEL_OK) {
-            break_off(connection, &error);
+            connection_dismiss(connection, &error);
             break;
         }
 
-        struct request *request = request_new(connection, &message);
-        if (!request) {
-            message_close(&message);
-            connection_close(connection);
-            break;
-        }
-        request_hold(request);
-        request_offload(request, message.size, decode, on_decoded);
+        uint64_t start = uv_hrtime();
+        start_request(connection, &message);
+        connection->turn_nanoseconds += uv_hrtime() - start;
     }
     return false;
+}
+
+/* Past the bound, the message that has been stuck for longest goes, and nobody has to wait. */
+static void bound_partial_bytes(struct user *user)
+{
+    uint64_t limit = user->server->config->receive_memory;
+    struct connection *stalest = NULL;
+    struct error error;
+
+    if (user->partial_bytes <= limit)
+        return;
+    list_for_each (connection, &user->server->connections, struct connection, link)
+        if (connection->user == user && !connection->is_closed &&
+            connection->partial_bytes > LIMIT_SMALL_ARRAY_BYTES &&
+            (!stalest || connection->heard < stalest->heard))
+            stalest = connection;
+    if (!stalest)
+        return;
+    error_format(&error, ERROR_QUOTA, "%s has more than %s of unfinished messages", user->name,
+                 text_bytes(limit).text);
+    connection_dismiss(stalest, &error);
 }
 
 static void receive(struct connection *connection)
@@ -188,14 +246,17 @@ static void receive(struct connection *connection)
     enum channel_status status = channel_receive(channel, &error);
 
     if (status == CHANNEL_OK) {
+        connection->heard = uv_now(&connection->server->loop);
         take_requests(connection);
+        bound_partial_bytes(connection->user);
     } else if (status == CHANNEL_FAILED) {
-        break_off(connection, &error);
-    } else if (status == CHANNEL_CLOSED && channel->in.end > channel->in.start) {
+        connection_dismiss(connection, &error);
+    } else if (status == CHANNEL_CLOSED && channel_held(channel) > 0) {
         error.code = ERROR_BAD_MESSAGE;
-        break_off(connection, &error);
+        connection_dismiss(connection, &error);
     } else if (status == CHANNEL_CLOSED) {
         connection->is_finishing = true;
+        connection->is_broken = connection_is_remote(connection);
     }
 }
 
@@ -204,7 +265,9 @@ static void on_ready(uv_poll_t *poll, int status, int events)
     struct connection *connection = CONTAINER_OF(poll, struct connection, poll);
 
     connection_stir(connection);
-    if (status < 0 || (events & HANG_UP))
+    if (list_empty(&connection->resting_link))
+        connection->turn_nanoseconds = 0;
+    if (status < 0 || (events & (HANG_UP | UV_DISCONNECT)))
         connection_close(connection);
     else if ((events & UV_READABLE) && take_requests(connection))
         receive(connection);
@@ -214,7 +277,8 @@ static void on_ready(uv_poll_t *poll, int status, int events)
 
 static void watch(struct connection *connection)
 {
-    int events = wants_requests(connection) ? UV_READABLE : HANG_UP;
+    int gone = connection_is_remote(connection) ? UV_DISCONNECT : HANG_UP;
+    int events = wants_requests(connection) ? UV_READABLE : gone;
 
     if (connection->channel.out.unsent > 0)
         events |= UV_WRITABLE;
@@ -273,27 +337,31 @@ bool connections_serve(struct server *server)
 
 /* Opening */
 
-static bool identify(struct connection *connection, int socket, struct error *error)
+/* Some descriptors are kept for arrays, workers and the store. */
+static bool check_room(const struct user *user, struct error *error)
 {
-    struct server *server = connection->server;
-    struct ucred peer;
+    const struct server *server = user->server;
+    size_t descriptors = server->network.descriptor_limit;
 
-    if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) < 0)
-        return error_errno(error, ERROR_SYSTEM, "asking who the client is");
-    connection->pid = peer.pid;
-    connection->user = user_get(server, peer.uid, error);
-    if (!connection->user)
-        return false;
-    connection->client =
-        scheduler_client_open(server->scheduler, peer.uid, connection->user->limits.weight, error);
-    return connection->client;
+    if (user->connection_count >= user->limits.connections)
+        return error_set(error, ERROR_QUOTA, "%s has %zu connections, and the quota is %" PRIu64,
+                         user->name, user->connection_count, user->limits.connections);
+    if (server->connection_count >= descriptors - descriptors / 4)
+        return error_set(error, ERROR_QUOTA,
+                         "the daemon has %zu connections, all that its limit of %zu open files "
+                         "allows",
+                         server->connection_count, descriptors);
+    return true;
 }
 
 static bool attach(struct connection *connection, int socket, struct error *error)
 {
     struct server *server = connection->server;
+    struct user *user = connection->user = user_get(server, connection->peer.uid, error);
 
-    if (!identify(connection, socket, error))
+    if (!user || !check_room(user, error) ||
+        !(connection->client =
+              scheduler_client_open(server->scheduler, user->uid, user->limits.weight, error)))
         return false;
 
     int status = uv_poll_init(&server->loop, &connection->poll, socket);
@@ -302,31 +370,37 @@ static bool attach(struct connection *connection, int socket, struct error *erro
         return error_set(error, ERROR_SYSTEM, "polling it: %s", uv_strerror(status));
     }
     connection->has_poll = true;
-    channel_init(&connection->channel, socket);
+    connection->id = ++server->last_connection;
+    server->connection_count++;
+    user->connection_count++;
     list_append(&server->connections, &connection->link);
-    watch(connection);
     return true;
 }
 
-bool connection_open(struct server *server, int socket, struct error *error)
+bool connection_open(struct server *server, struct channel *channel, const struct peer *peer,
+                     struct message *first, struct error *error)
 {
     struct connection *connection = malloc(sizeof *connection);
 
-    if (!connection) {
-        close(socket);
+    if (!connection)
         return error_no_memory(error);
-    }
-    *connection = (struct connection){.server = server, .inline_bytes = CONNECTION_INLINE_BYTES};
+    *connection = (struct connection){
+        .server = server, .peer = *peer, .inline_bytes = CONNECTION_INLINE_BYTES};
     list_init(&connection->stirred_link);
+    list_init(&connection->resting_link);
     list_init(&connection->requests);
     list_init(&connection->answered);
     list_init(&connection->jobs);
     list_init(&connection->arrays);
     list_init(&connection->waiting_leases);
     list_init(&connection->held_leases);
-    if (attach(connection, socket, error))
-        return true;
-    close(socket);
-    free(connection);
-    return false;
+    if (!attach(connection, channel->socket, error)) {
+        free(connection);
+        return false;
+    }
+    channel_move(&connection->channel, channel);
+    watch(connection);
+    if (first)
+        start_request(connection, first);
+    return true;
 }

@@ -8,12 +8,21 @@
 #pragma once
 
 #include "daemon/request.h"
+#include "proto/text.h"
+
+/* Who is at the other end. */
+struct peer {
+    uid_t uid;
+    pid_t pid;             /* on the Unix socket */
+    struct phrase address; /* over TCP; otherwise empty */
+};
 
 struct connection {
-    struct list link, stirred_link;
+    struct list link, stirred_link, resting_link;
     struct server *server;
     struct user *user;
-    pid_t pid;
+    uint64_t id;
+    struct peer peer;
     char name[LIMIT_NAME_BYTES + 1];
     uint64_t inline_bytes; /* the largest output to return inline */
     struct sched_client *client;
@@ -25,6 +34,9 @@ struct connection {
     bool is_broken;    /* it closes after one try at sending */
     bool is_closed;
     bool has_poll; /* until libuv lets go of it */
+    uint64_t turn_nanoseconds; /* that its requests have taken in this turn of the loop */
+    uint64_t heard;       /* when bytes last came, by the loop's clock */
+    size_t partial_bytes; /* its part of its user's */
 
     struct list requests, answered;
     size_t request_count, request_bytes;
@@ -42,8 +54,17 @@ struct connection {
 /* Room is left in a message for the rest of a result. */
 #define CONNECTION_INLINE_BYTES (LIMIT_MESSAGE_BYTES - MIB)
 
-/* Takes the socket, even if it fails. */
-bool connection_open(struct server *server, int socket, struct error *error);
+/* If it succeeds it takes the channel, and `first`, a message already read from it, if any. */
+bool connection_open(struct server *server, struct channel *channel, const struct peer *peer,
+                     struct message *first, struct error *error);
+
+/* Tells a client that gets no connection why, and closes its channel. */
+void connection_refuse(struct channel *channel, uint64_t msgid, const struct error *reason);
+
+static inline bool connection_is_remote(const struct connection *connection)
+{
+    return connection->peer.address.text[0];
+}
 
 void connection_stir(struct connection *connection);
 
@@ -55,6 +76,9 @@ bool connection_is_full(const struct connection *connection);
 
 /* For shutdown: reads no more, and fails the requests that wait for a lease. */
 void connection_finish(struct connection *connection, const struct error *reason);
+
+/* Reads no more, and closes it at the end of the turn, after one try at sending the reason. */
+void connection_dismiss(struct connection *connection, const struct error *reason);
 
 /* Stops its volatile jobs, releases its leases and drops its unnamed arrays. */
 void connection_close(struct connection *connection);

@@ -2,12 +2,11 @@
 
 #include "daemon/array.h"
 #include "daemon/connection.h"
+#include "daemon/envelope.h"
 #include "daemon/server.h"
 #include "proto/value.h"
 
 #include <stdlib.h>
-
-enum { RPC_RESPONSE = 1 };
 
 /* A message's decoded values can take many times its size, and giving back their pages is slow. */
 #define SLOW_FREE_BYTES MIB
@@ -154,9 +153,7 @@ static msgpack_packer *answer(struct request *request)
     request_drop_fetched(request);
     request_resume(request);
 
-    msgpack_pack_array(packer, 4);
-    msgpack_pack_int(packer, RPC_RESPONSE);
-    msgpack_pack_uint64(packer, request->msgid);
+    envelope_pack_reply(packer, request->msgid);
     return packer;
 }
 

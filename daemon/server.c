@@ -7,7 +7,6 @@
 #include "daemon/user.h"
 
 #include <signal.h>
-#include <sys/resource.h>
 #include <time.h>
 
 #define START_PATIENCE_MS 20000
@@ -61,7 +60,7 @@ void server_stop(struct server *server)
         return;
     server->phase = SERVER_STOPPING;
     server_is_open(server, &reason);
-    listener_stop(&server->listener);
+    network_stop(server);
     jobs_stop_all(server, &reason);
     devices_fail_waiters(server, &reason);
     list_for_each (connection, &server->connections, struct connection, link)
@@ -75,9 +74,10 @@ static void close_handles(struct server *server)
     devices_close(server);
     if (server->store)
         store_close(server->store, NULL, NULL);
-    listener_stop(&server->listener);
+    network_stop(server);
     dispatcher_close(&server->dispatcher);
     uv_close((uv_handle_t *)&server->patience, NULL);
+    uv_close((uv_handle_t *)&server->waker, NULL);
     for (size_t i = 0; i < COUNT_OF(server->signals); i++)
         uv_close((uv_handle_t *)&server->signals[i], NULL);
 }
@@ -95,12 +95,11 @@ static void begin_serving(uv_timer_t *timer)
     struct server *server = timer->data;
 
     uv_timer_stop(timer);
-    if (!listener_start(&server->listener, &server->failure)) {
+    if (!network_start(server, &server->failure)) {
         server_stop(server);
         return;
     }
     server->phase = SERVER_SERVING;
-    log_line("ready on %s", server->config->socket);
 }
 
 void server_advance(struct server *server)
@@ -115,17 +114,6 @@ void server_advance(struct server *server)
     }
 }
 
-/* Each connection and each large array takes a descriptor. */
-static void raise_descriptor_limit(void)
-{
-    struct rlimit limit;
-
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-        limit.rlim_cur = limit.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &limit);
-    }
-}
-
 static void open_handles(struct server *server)
 {
     static const int numbers[COUNT_OF(server->signals)] = {SIGTERM, SIGINT};
@@ -137,7 +125,7 @@ static void open_handles(struct server *server)
     }
     uv_timer_init(&server->loop, &server->patience);
     server->patience.data = server;
-    listener_init(&server->listener, server);
+    uv_idle_init(&server->loop, &server->waker);
     dispatcher_init(&server->dispatcher, server);
 }
 
@@ -157,8 +145,9 @@ static bool start(struct server *server, struct error *error)
                                   .array = persistent_replay,
                                   .job = durable_replay};
 
-    if (!listener_claim(&server->listener, error) ||
+    if (!network_open(server, error) ||
         !(server->store = store_open(&server->loop, &storage, error)) ||
+        !tokens_load(&server->network.tokens, config->state_dir, error) ||
         !(server->scheduler = scheduler_open(&scheduling, error)))
         return false;
     server->started = server_now(server);
@@ -183,22 +172,28 @@ static void free_state(struct server *server)
     memory_close(server);
     list_for_each (user, &server->users, struct user, link)
         user_free(user);
-    listener_release(&server->listener);
+    network_free(server);
 }
 
 bool server_run(struct config *config, struct error *error)
 {
     struct server server = {.config = config};
-    int status = uv_loop_init(&server.loop);
+    struct systemd systemd;
 
+    /* First, while the descriptors from 3 up can only be inherited ones. */
+    if (!systemd_open(&systemd, error))
+        return false;
+
+    int status = uv_loop_init(&server.loop);
     if (status < 0)
         return error_set(error, ERROR_SYSTEM, "making the event loop: %s", uv_strerror(status));
     signal(SIGPIPE, SIG_IGN); /* the log may be a pipe */
     signal(SIGXFSZ, SIG_IGN); /* a limit on file sizes is an error like a full disk */
-    raise_descriptor_limit();
+    network_init(&server, &systemd);
     list_init(&server.users);
     list_init(&server.connections);
     list_init(&server.stirred);
+    list_init(&server.resting);
     channel_init(&server.discard, -1);
     memory_init(&server.memory);
     jobs_init(&server.jobs);

@@ -11,8 +11,8 @@
 #include "daemon/dispatch.h"
 #include "daemon/fleet/fleet.h"
 #include "daemon/job.h"
-#include "daemon/listener.h"
 #include "daemon/memory.h"
+#include "daemon/network/network.h"
 #include "daemon/store/store.h"
 #include "proto/channel.h"
 #include "scheduler/scheduler.h"
@@ -37,13 +37,17 @@ struct server {
     struct scheduler *scheduler;
     struct fleet *fleet; /* NULL once it is closed */
 
-    struct listener listener;
+    struct network network;
     struct dispatcher dispatcher;
     struct devices devices;
     struct memory memory;
     struct job_table jobs;
     struct list users;
     struct list connections;
+    size_t connection_count; /* of open ones */
+    uint64_t last_connection;
+    struct list resting; /* connections that have had their share of this turn of the loop */
+    uv_idle_t waker; /* of those */
     struct list stirred;    /* connections with something to do in this turn of the loop */
     struct channel discard; /* takes the replies that nobody is to read */
 };

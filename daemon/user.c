@@ -1,5 +1,6 @@
 #include "daemon/user.h"
 
+#include "daemon/connection.h"
 #include "daemon/server.h"
 
 #include <inttypes.h>
@@ -8,17 +9,19 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-static void find_name(struct user *user)
+struct phrase user_name(uid_t uid)
 {
     struct passwd entry, *found = NULL;
     char strings[4 * KIB];
+    struct phrase name;
 
-    getpwuid_r(user->uid, &entry, strings, sizeof strings, &found);
+    getpwuid_r(uid, &entry, strings, sizeof strings, &found);
     if (found)
-        snprintf(user->name, sizeof user->name, "%s", found->pw_name);
+        snprintf(name.text, sizeof name.text, "%.63s", found->pw_name);
     else
-        snprintf(user->name, sizeof user->name, "%u", user->uid);
-    text_sanitize(user->name);
+        snprintf(name.text, sizeof name.text, "%u", uid);
+    text_sanitize(name.text);
+    return name;
 }
 
 struct user *user_get(struct server *server, uid_t uid, struct error *error)
@@ -38,7 +41,7 @@ struct user *user_get(struct server *server, uid_t uid, struct error *error)
         free(user);
         return NULL;
     }
-    find_name(user);
+    text_append(user->name, sizeof user->name, "%s", user_name(uid).text);
     arena_init(&user->arena, server);
     list_init(&user->arrays.lingering);
     loader_init(&user->loader);
@@ -51,6 +54,16 @@ void user_free(struct user *user)
     arena_close(&user->arena);
     list_remove(&user->link);
     free(user);
+}
+
+double user_device_seconds(const struct user *user)
+{
+    double seconds = user->past_seconds + scheduler_client_seconds(user->client);
+
+    list_for_each (connection, &user->server->connections, struct connection, link)
+        if (connection->user == user && !connection->is_closed)
+            seconds += scheduler_client_seconds(connection->client);
+    return seconds;
 }
 
 bool user_is_admin(const struct user *user)

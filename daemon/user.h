@@ -14,6 +14,9 @@ struct user {
     struct config_user limits;
     uint64_t memory_bytes;
     uint64_t open_jobs;
+    size_t connection_count;
+    uint64_t partial_bytes; /* of messages that are still arriving */
+    double past_seconds; /* of device time, for connections that have closed */
     struct arena arena;
     struct array_table arrays;
     struct sched_client *client; /* runs its durable jobs, which belong to no connection */
@@ -23,6 +26,12 @@ struct user {
 /* Made on first sight. */
 struct user *user_get(struct server *server, uid_t uid, struct error *error);
 void user_free(struct user *user);
+
+/* The account's name, or else its number. */
+struct phrase user_name(uid_t uid);
+
+/* Since the daemon started. */
+double user_device_seconds(const struct user *user);
 
 /* Root, or the daemon's owner. */
 bool user_is_admin(const struct user *user);

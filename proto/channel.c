@@ -44,18 +44,18 @@ static enum channel_status failed_call(const char *what, struct error *error)
 
 static bool make_room(struct channel *channel, struct error *error)
 {
-    size_t held = channel->in.end - channel->in.start;
+    size_t held = channel_held(channel), least = channel->cipher ? CIPHER_RECORD_BYTES : 1;
 
     if (channel->in.start > 0) {
         memmove(channel->in.bytes, channel->in.bytes + channel->in.start, held);
         channel->in.start = 0;
         channel->in.end = held;
     }
-    if (held < channel->in.capacity)
+    if (held + least <= channel->in.capacity)
         return true;
 
     /* Grow with what has arrived, never with what a header promises. */
-    size_t capacity = MAX(BUFFER_BYTES, held + MIN(3 * held, 16 * MIB));
+    size_t capacity = held + MAX(BUFFER_BYTES, MIN(3 * held, 16 * MIB));
     char *bytes = realloc(channel->in.bytes, capacity);
     if (!bytes)
         return error_no_memory(error);
@@ -91,39 +91,50 @@ static bool queue_fds(struct channel *channel, struct msghdr *header, size_t siz
     return true;
 }
 
+static enum channel_status receive_plain(struct channel *channel, char *bytes, size_t room,
+                                         size_t *size, struct error *error)
+{
+    union fd_control control;
+    struct msghdr header = {.msg_iov = &(struct iovec){bytes, room},
+                            .msg_iovlen = 1,
+                            .msg_control = &control,
+                            .msg_controllen = sizeof control};
+    ssize_t count = TEMP_FAILURE_RETRY(recvmsg(channel->socket, &header, MSG_CMSG_CLOEXEC));
+
+    if (count < 0)
+        return failed_call("reading from the connection", error);
+    if (count == 0) {
+        error_format(error, ERROR_DISCONNECTED, "the connection was closed%s",
+                     channel->in.end > 0 ? " in the middle of a message" : "");
+        return CHANNEL_CLOSED;
+    }
+    *size = count;
+    return queue_fds(channel, &header, *size, error) ? CHANNEL_OK : CHANNEL_FAILED;
+}
+
 enum channel_status channel_receive(struct channel *channel, struct error *error)
 {
     if (!make_room(channel, error))
         return CHANNEL_FAILED;
 
-    union fd_control control;
-    struct iovec space = {channel->in.bytes + channel->in.end,
-                          MIN(channel->in.capacity - channel->in.end, TURN_BYTES)};
-    struct msghdr header = {.msg_iov = &space,
-                            .msg_iovlen = 1,
-                            .msg_control = &control,
-                            .msg_controllen = sizeof control};
-    ssize_t size = TEMP_FAILURE_RETRY(recvmsg(channel->socket, &header, MSG_CMSG_CLOEXEC));
+    char *space = channel->in.bytes + channel->in.end;
+    size_t room = MIN(channel->in.capacity - channel->in.end, TURN_BYTES), size = 0;
+    enum channel_status status = channel->cipher
+                                     ? channel->cipher->receive(channel, space, room, &size, error)
+                                     : receive_plain(channel, space, room, &size, error);
 
-    if (size < 0)
-        return failed_call("reading from the connection", error);
-    if (size == 0) {
-        error_format(error, ERROR_DISCONNECTED, "the connection was closed%s",
-                     channel->in.end > 0 ? " in the middle of a message" : "");
-        return CHANNEL_CLOSED;
+    if (status == CHANNEL_OK) {
+        channel->in.end += size;
+        channel->in.received += size;
     }
-    if (!queue_fds(channel, &header, size, error))
-        return CHANNEL_FAILED;
-    channel->in.end += size;
-    channel->in.received += size;
-    return CHANNEL_OK;
+    return status;
 }
 
 /* Takes the first `size` bytes. A large message gets the buffer itself, and the rest is copied. */
 static char *take_bytes(struct channel *channel, size_t size)
 {
     char *bytes = channel->in.bytes;
-    size_t rest = channel->in.end - channel->in.start - size;
+    size_t rest = channel_held(channel) - size;
 
     if (channel->in.start > 0 || size < BUFFER_BYTES) {
         char *copy = malloc(size);
@@ -147,7 +158,7 @@ static char *take_bytes(struct channel *channel, size_t size)
 enum channel_status channel_frame(struct channel *channel, struct message *message,
                                   struct error *error)
 {
-    size_t held = channel->in.end - channel->in.start;
+    size_t held = channel_held(channel);
 
     if (held == 0)
         return CHANNEL_AGAIN;
@@ -333,7 +344,7 @@ void channel_pack_borrowed(struct channel *channel, const void *bytes, size_t si
 }
 
 /* One sendmsg: the first chunk with its descriptors, and those after it that have none. */
-static ssize_t send_chunks(struct channel *channel)
+static enum channel_status send_plain(struct channel *channel, size_t *sent, struct error *error)
 {
     struct chunk *first = list_first(&channel->out.chunks, struct chunk, link);
     struct iovec parts[TURN_CHUNKS];
@@ -355,7 +366,21 @@ static ssize_t send_chunks(struct channel *channel)
         header.msg_control = &control;
         header.msg_controllen = CMSG_SPACE(size);
     }
-    return TEMP_FAILURE_RETRY(sendmsg(channel->socket, &header, MSG_NOSIGNAL | channel->out.flags));
+
+    ssize_t count =
+        TEMP_FAILURE_RETRY(sendmsg(channel->socket, &header, MSG_NOSIGNAL | channel->out.flags));
+    if (count < 0)
+        return failed_call("writing to the connection", error);
+    *sent = count;
+    return CHANNEL_OK;
+}
+
+static enum channel_status send_ciphered(struct channel *channel, size_t *sent, struct error *error)
+{
+    const struct chunk *first = list_first(&channel->out.chunks, struct chunk, link);
+
+    return channel->cipher->send(channel, first->bytes + first->sent, first->size - first->sent,
+                                 sent, error);
 }
 
 static void mark_sent(struct channel *channel, size_t size)
@@ -386,9 +411,11 @@ enum channel_status channel_flush(struct channel *channel, struct error *error)
         if (moved >= TURN_BYTES)
             return CHANNEL_AGAIN;
 
-        ssize_t size = send_chunks(channel);
-        if (size < 0)
-            return failed_call("writing to the connection", error);
+        size_t size = 0;
+        enum channel_status status = channel->cipher ? send_ciphered(channel, &size, error)
+                                                     : send_plain(channel, &size, error);
+        if (status != CHANNEL_OK)
+            return status;
         mark_sent(channel, size);
         moved += size;
     }
@@ -402,8 +429,19 @@ void channel_init(struct channel *channel, int socket)
     list_init(&channel->out.chunks);
 }
 
+void channel_move(struct channel *to, struct channel *from)
+{
+    assert(list_empty(&from->out.chunks));
+    channel_init(to, from->socket);
+    to->cipher = from->cipher;
+    to->in = from->in;
+    channel_init(from, -1);
+}
+
 void channel_close(struct channel *channel)
 {
+    if (channel->cipher)
+        channel->cipher->free(channel);
     list_for_each (chunk, &channel->out.chunks, struct chunk, link)
         drop_chunk(channel, chunk);
     for (size_t i = 0; i < channel->in.fd_count; i++)

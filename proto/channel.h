@@ -28,8 +28,32 @@ struct queued_fd {
     uint64_t read_start, read_end; /* the stretch of the stream that it came with */
 };
 
+enum channel_status {
+    CHANNEL_OK,
+    CHANNEL_AGAIN,  /* wait for the socket, or for more bytes */
+    CHANNEL_CLOSED, /* the peer is gone; the error is set */
+    CHANNEL_FAILED, /* the stream is beyond repair; the error is set */
+};
+
+struct channel;
+
+/* With this much room to receive in, a cipher keeps back nothing that polling would miss. */
+#define CIPHER_RECORD_BYTES (16 * KIB)
+
+/* What may stand between a channel and its socket. No descriptor passes it. */
+struct cipher {
+    enum channel_status (*receive)(struct channel *channel, char *bytes, size_t room, size_t *size,
+                                   struct error *error);
+
+    /* After CHANNEL_AGAIN, it is offered the same bytes again, and perhaps more. */
+    enum channel_status (*send)(struct channel *channel, const char *bytes, size_t size,
+                                size_t *sent, struct error *error);
+    void (*free)(struct channel *channel);
+};
+
 struct channel {
     int socket;
+    struct cipher *cipher; /* or NULL */
     struct {
         char *bytes;
         size_t start, end, capacity;
@@ -48,16 +72,18 @@ struct channel {
     } out;
 };
 
-enum channel_status {
-    CHANNEL_OK,
-    CHANNEL_AGAIN,  /* wait for the socket, or for more bytes */
-    CHANNEL_CLOSED, /* the peer is gone; the error is set */
-    CHANNEL_FAILED, /* the stream is beyond repair; the error is set */
-};
-
 /* Takes the socket. The channel must not move afterwards. */
 void channel_init(struct channel *channel, int socket);
 void channel_close(struct channel *channel);
+
+/* Hands over a channel that has nothing to send, and leaves a closed one in its place. */
+void channel_move(struct channel *to, struct channel *from);
+
+/* How much has arrived of messages that are yet to be taken. */
+static inline size_t channel_held(const struct channel *channel)
+{
+    return channel->in.end - channel->in.start;
+}
 
 /* One read of bounded size. Take all complete messages before reading again. */
 enum channel_status channel_receive(struct channel *channel, struct error *error);

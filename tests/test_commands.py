@@ -113,14 +113,6 @@ def test_a_devices_name_cannot_drive_the_terminal(sandbox, flags):
     assert "\x1b" not in printed and "\nb" not in printed
 
 
-@pytest.mark.parametrize("scheme", ["tcp", "tls"])
-def test_network_addresses_are_refused(sandbox, scheme):
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        address = f"{scheme}://127.0.0.1:{listener.getsockname()[1]}"
-        done = sandbox.command("hcd", "status", "--socket", address, status=2)
-    assert "Unix sockets" in done.stderr
-
-
 def test_reports(daemon, client):
     titles, row = daemon.hcd("devices").stdout.splitlines()
     assert row.startswith("cpu0") and titles.index("STATE") == row.index("ready")

@@ -167,10 +167,12 @@ static bool watch_daemon(struct client *client, int *process, struct error *erro
     if (!client_ask(client, "hello", NULL, &answer, error))
         return false;
 
-    bool is_known = value_int(value_get(&answer.value, "pid"), "the daemon's pid", &pid, error);
+    const msgpack_object *given = value_get(&answer.value, "pid"); /* none over TCP */
+    bool is_sound = !given || value_int(given, "the daemon's pid", &pid, error);
+
+    *process = given && is_sound ? (int)syscall(SYS_pidfd_open, (pid_t)pid, 0) : -1;
     answer_close(&answer);
-    *process = is_known ? (int)syscall(SYS_pidfd_open, (pid_t)pid, 0) : -1;
-    return is_known;
+    return is_sound;
 }
 
 /*

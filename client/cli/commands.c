@@ -21,6 +21,7 @@ static const struct command commands[] = {
     {"devices", "", "list the devices", 0, 0, 0, command_devices},
     {"drain", "DEVICE", "free a device for other software", 1, 1, 0, command_drain},
     {"resume", "DEVICE", "use a drained device again", 1, 1, 0, command_resume},
+    {"token", "create|list|revoke USER", "manage the tokens for TCP clients", 1, 2, 0, command_token},
     {"ops", "[OPERATION]", "list the operations, or describe one", 0, 1, 0, command_ops},
     {"jobs", "", "list jobs, the newest first", 0, 0, TAKES(STATE) | TAKES(LABEL) | TAKES(LIMIT),
      command_jobs},

@@ -28,6 +28,9 @@ bool command_get(struct client *client, struct words words, struct error *error)
 bool command_arrays(struct client *client, struct words words, struct error *error);
 bool command_rm(struct client *client, struct words words, struct error *error);
 
+/* about_tokens.c */
+bool command_token(struct client *client, struct words words, struct error *error);
+
 /* exec.c */
 bool command_exec(struct client *client, struct words words, struct error *error);
 

@@ -33,6 +33,8 @@ struct hcd {
     unsigned generation; /* of the process that connected */
     int nudge;           /* an eventfd that wakes the writer */
     struct identity socket_identity, nudge_identity;
+    bool is_remote;
+    struct mirror_table mirrors;
 
     pthread_mutex_t lock; /* guards all below, but the channel's input is the reader's */
     pthread_cond_t changed;
@@ -164,6 +166,8 @@ static bool deliver(struct hcd *hcd, const struct message *message, struct error
         return error_set(error, ERROR_BAD_MESSAGE, "it answered %u, which was not asked", msgid);
     if (!exchange) {
         value_error(&items[2], error);
+        if (!hcd->has_ended) /* its reason says more than the failure of a write */
+            hcd->failure.code = ERROR_NONE;
         return false;
     }
     HASH_DELETE(hh, hcd->pending, exchange);
@@ -203,7 +207,7 @@ static void take_turn_reading(struct hcd *hcd, double deadline)
 
     hcd->has_reader = true;
     pthread_mutex_unlock(&hcd->lock);
-    if (sending || isfinite(deadline))
+    if (sending || isfinite(deadline) || hcd->channel.cipher)
         poll_until(&watched, 1, deadline);
     else
         watched.revents = POLLIN;
@@ -266,14 +270,15 @@ static bool has_identity(int fd, struct identity expected)
     return actual.device == expected.device && actual.inode == expected.inode;
 }
 
-struct hcd *connection_new(int socket, struct error *error)
+struct hcd *connection_new(struct channel *channel, bool is_remote, struct error *error)
 {
+    int socket = channel->socket;
     struct hcd *hcd = calloc(1, sizeof *hcd);
     pthread_condattr_t attributes;
 
     if (!hcd || !forks_watch() || (hcd->nudge = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0) {
         error_format_errno(error, ERROR_SYSTEM, "setting up a connection");
-        close(socket);
+        channel_close(channel);
         free(hcd);
         return NULL;
     }
@@ -286,7 +291,9 @@ struct hcd *connection_new(int socket, struct error *error)
     pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
     pthread_cond_init(&hcd->changed, &attributes);
     pthread_condattr_destroy(&attributes);
-    channel_init(&hcd->channel, socket);
+    hcd->is_remote = is_remote;
+    pthread_mutex_init(&hcd->mirrors.lock, NULL);
+    channel_move(&hcd->channel, channel);
     hcd->channel.out.flags = MSG_DONTWAIT;
     beacon_init(&hcd->beacon, socket);
     list_init(&hcd->announced);
@@ -309,6 +316,7 @@ void connection_drop(struct hcd *hcd)
     close(hcd->nudge);
     pthread_cond_destroy(&hcd->changed);
     pthread_mutex_destroy(&hcd->lock);
+    pthread_mutex_destroy(&hcd->mirrors.lock);
     free(hcd);
 }
 
@@ -363,6 +371,16 @@ bool connection_check(const struct hcd *hcd, struct error *error)
     return true;
 }
 
+bool connection_is_over_tcp(const struct hcd *hcd)
+{
+    return hcd && hcd->is_remote;
+}
+
+struct mirror_table *connection_mirrors(struct hcd *hcd)
+{
+    return hcd->is_remote && !is_inherited(hcd) ? &hcd->mirrors : NULL;
+}
+
 void connection_throttle(struct hcd *hcd)
 {
     pthread_mutex_lock(&hcd->lock);
@@ -412,6 +430,7 @@ msgpack_packer *request_init(struct request *request, const char *method, size_t
 {
     request->method = method;
     request->fd_count = 0;
+    request->payload = NULL;
     msgpack_pack_array(buffer_init(&request->params), count);
     return &request->params.packer;
 }
@@ -458,6 +477,8 @@ static void send_request(struct hcd *hcd, uint32_t msgid, const struct request *
     msgpack_pack_uint32(packer, msgid);
     pack_text(packer, request->method);
     pack_verbatim(packer, request->params.bytes, request->params.size);
+    if (request->payload)
+        channel_pack_borrowed(&hcd->channel, request->payload, request->payload_size, NULL, NULL);
     flush(hcd);
     if (is_sending(hcd) != was_sending)
         wake_others(hcd);

@@ -10,6 +10,7 @@
 #pragma once
 
 #include "client/lib/buffer.h"
+#include "client/lib/mirror.h"
 #include "client/lib/status.h"
 #include "proto/channel.h"
 
@@ -22,6 +23,8 @@ struct request {
     struct buffer params;
     int fds[LIMIT_MESSAGE_FDS];
     size_t fd_count;
+    const void *payload; /* a last, binary param, or NULL; borrowed until the exchange is done */
+    size_t payload_size;
 };
 
 struct reply {
@@ -48,10 +51,16 @@ struct exchange {
 /* Returns the packer of the params, with a list of `count` begun. */
 msgpack_packer *request_init(struct request *request, const char *method, size_t count);
 
-/* Takes the socket, also when it fails. */
-struct hcd *connection_new(int socket, struct error *error);
+/* Takes the channel, also when it fails. */
+struct hcd *connection_new(struct channel *channel, bool is_remote, struct error *error);
 struct hcd *connection_hold(struct hcd *hcd);
 void connection_drop(struct hcd *hcd);
+
+/* Whether it goes over TCP, so that no descriptor can pass. */
+bool connection_is_over_tcp(const struct hcd *hcd);
+
+/* NULL unless it does. Also NULL in a child of fork, which leaves its parent's mirrors alone. */
+struct mirror_table *connection_mirrors(struct hcd *hcd);
 
 /* Fails on NULL, and on a connection that was inherited through fork. */
 bool connection_check(const struct hcd *hcd, struct error *error);

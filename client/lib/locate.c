@@ -1,5 +1,6 @@
 #include "client/lib/locate.h"
 
+#include "client/lib/dial.h"
 #include "proto/endpoint.h"
 
 #include <errno.h>
@@ -81,20 +82,31 @@ static bool connect_default(int *connected, struct error *error)
                      ENDPOINT_SYSTEM);
 }
 
-bool locate_daemon(const char *address, int *connected, struct error *error)
+static bool connect_named(const char *address, int *connected, struct error *error)
 {
-    if (!address) {
-        address = secure_getenv(ENDPOINT_VARIABLE);
-        if (!address || !address[0])
-            return connect_default(connected, error);
-    }
-    if (strncmp(address, "tcp://", 6) == 0 || strncmp(address, "tls://", 6) == 0)
-        return error_set(error, ERROR_BAD_ARGUMENT,
-                         "cannot reach %s: this version speaks only over Unix sockets", address);
     if (connect_path(address, connected, error))
         return true;
     if (error->code == ERROR_NO_DAEMON)
         error_format(error, ERROR_NO_DAEMON, "%s; start one with \"hcd serve --socket %s\"",
                      error->message, address);
     return false;
+}
+
+const char *locate_address(const char *address)
+{
+    const char *variable = secure_getenv(ENDPOINT_VARIABLE);
+
+    return address || !variable || !variable[0] ? address : variable;
+}
+
+bool locate_daemon(const char *address, struct channel *channel, struct error *error)
+{
+    int socket;
+
+    if (address && dial_is_url(address))
+        return dial(address, channel, error);
+    if (!(address ? connect_named(address, &socket, error) : connect_default(&socket, error)))
+        return false;
+    channel_init(channel, socket);
+    return true;
 }

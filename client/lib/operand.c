@@ -163,7 +163,7 @@ bool operand_expect(const struct job_array *operand, const char *output, struct 
 
 static bool has_room(const struct shipment *shipment)
 {
-    return shipment->request->fd_count < LIMIT_MESSAGE_FDS;
+    return !connection_is_over_tcp(shipment->hcd) && shipment->request->fd_count < LIMIT_MESSAGE_FDS;
 }
 
 bool operand_pack(const struct job_array *operand, const char *output,
@@ -181,7 +181,7 @@ bool operand_pack(const struct job_array *operand, const char *output,
         return false;
     if (operand->array) {
         pack_ref(operand, packer);
-        return true;
+        return shared_publish(shipment->hcd, operand->id, error);
     }
     if (spills)
         return pack_spilled(target, shipment, error);

@@ -237,11 +237,17 @@ static struct result_output *find_output(const struct hcd_result *result, const 
     return NULL;
 }
 
+/* Whether the outputs in shared arrays can be read as they are. */
+static bool is_at_hand(const struct hcd_result *result)
+{
+    return !result->targets.are_kept && !connection_is_over_tcp(result->hcd);
+}
+
 static bool view_target(struct hcd_result *result, const struct job_array *given,
                         struct hcd_view *view, struct error *error)
 {
     *view = view_export(&given->view, given->memory, given->array);
-    return !given->array || !result->targets.are_kept ||
+    return !given->array || is_at_hand(result) ||
            shared_bring_home(result->hcd, given->id, &given->view, error);
 }
 
@@ -257,7 +263,7 @@ static bool view_ref(struct hcd_result *result, struct part *part, const struct 
     if (!array_ref_view(spec, &array->whole, view_bytes(&array->whole), &view, error))
         return false;
     part->view = view_export(&view, array->memory, array);
-    return !result->targets.are_kept || shared_bring_home(result->hcd, array->id, &view, error);
+    return is_at_hand(result) || shared_bring_home(result->hcd, array->id, &view, error);
 }
 
 /* Inline data lies at any address, so it is copied to where its type may be read. */

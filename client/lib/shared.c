@@ -10,11 +10,6 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-struct hcd_lease {
-    struct hcd *hcd;
-    uint64_t id;
-};
-
 /* No name is all digits, so those that are stand for ids. */
 static msgpack_object parse_ref(const char *name)
 {
@@ -33,6 +28,11 @@ static bool map_home(struct hcd_array *array, const struct message *message, str
 
     if (size == 0)
         return true;
+    if (connection_is_over_tcp(array->hcd)) {
+        array->mirror = mirror_open(connection_mirrors(array->hcd), array->id, &array->whole, array->is_temporary, error);
+        array->memory = array->mirror ? array->mirror->memory : NULL;
+        return array->mirror;
+    }
     if (message->fd_count == 0 || fstat(message->fds[0], &home) < 0 || (size_t)home.st_size < size)
         return error_set(error, ERROR_BAD_MESSAGE, "the array came without its %s of memory",
                          text_bytes(size).text);
@@ -97,7 +97,7 @@ struct hcd_array *hcd_array_create(struct hcd *hcd, enum hcd_dtype dtype, int ra
     msgpack_packer *packer = request_init(&request, "array.create", 1);
     msgpack_pack_map(packer, array_layout_fields(&view) + 1);
     array_pack_layout(packer, &view);
-    pack_bool_field(packer, "map", true);
+    pack_bool_field(packer, "map", !connection_is_over_tcp(hcd));
     return status_handle(shared_obtain(hcd, &request, true, &cause), &cause, error);
 }
 
@@ -108,7 +108,7 @@ struct hcd_array *shared_open(struct hcd *hcd, const msgpack_object *ref, struct
 
     msgpack_pack_object(packer, *ref);
     msgpack_pack_map(packer, 1);
-    pack_bool_field(packer, "map", true);
+    pack_bool_field(packer, "map", !connection_is_over_tcp(hcd));
     return shared_obtain(hcd, &request, false, error);
 }
 
@@ -135,7 +135,9 @@ void hcd_array_close(struct hcd_array *array)
 {
     if (!array)
         return;
-    if (array->memory)
+    if (array->mirror)
+        mirror_drop(connection_mirrors(array->hcd), array->mirror);
+    else if (array->memory)
         munmap(array->memory, view_bytes(&array->whole));
     if (array->is_temporary)
         shared_discard(array->hcd, array->id);
@@ -187,7 +189,7 @@ enum hcd_status hcd_array_name(struct hcd_array *array, const char *name, unsign
     struct request request;
     struct error cause;
 
-    if (!status_require(array, &cause) || !status_require(name, &cause))
+    if (!status_require(array, &cause) || !status_require(name, &cause) || !shared_publish(array->hcd, array->id, &cause))
         return status_fail(&cause, error);
     if (flags & ~(unsigned)(HCD_PERSIST | HCD_REPLACE)) {
         error_format(&cause, ERROR_BAD_ARGUMENT, "the flags %#x are unknown", flags);
@@ -215,92 +217,4 @@ enum hcd_status hcd_array_remove(struct hcd *hcd, const char *name, struct hcd_e
         return status_fail(&cause, error);
     msgpack_pack_object(request_init(&request, "array.remove", 1), parse_ref(name));
     return status_of(connection_ask(hcd, &request, NULL, &cause), &cause, error);
-}
-
-/* Leases */
-
-void shared_pack_placement(msgpack_packer *packer, const struct view *view)
-{
-    pack_int_field(packer, "offset", view->offset);
-    pack_text(packer, "shape");
-    pack_dimensions(packer, view->shape, view->rank);
-    pack_text(packer, "strides");
-    pack_dimensions(packer, view->strides, view->rank);
-}
-
-static bool acquire(struct hcd *hcd, uint64_t id, const struct view *view, enum hcd_access access,
-                    uint64_t *lease, struct error *error)
-{
-    static const char *const names[] = {
-        [HCD_READ] = "read", [HCD_WRITE] = "write", [HCD_UPDATE] = "update"};
-    struct request request;
-    struct reply reply;
-    msgpack_packer *packer = request_init(&request, "array.acquire", 2);
-
-    msgpack_pack_uint64(packer, id);
-    msgpack_pack_map(packer, 4);
-    pack_text_field(packer, "access", names[access]);
-    shared_pack_placement(packer, view);
-    if (!connection_ask(hcd, &request, &reply, error))
-        return false;
-
-    bool granted = value_uint(reply.value, "the lease", lease, error);
-    message_close(&reply.message);
-    return granted;
-}
-
-static bool release(struct hcd *hcd, uint64_t lease, struct error *error)
-{
-    struct request request;
-
-    msgpack_pack_uint64(request_init(&request, "array.release", 1), lease);
-    return connection_ask(hcd, &request, NULL, error);
-}
-
-bool shared_bring_home(struct hcd *hcd, uint64_t id, const struct view *view, struct error *error)
-{
-    uint64_t lease;
-
-    return acquire(hcd, id, view, HCD_READ, &lease, error) && release(hcd, lease, error);
-}
-
-static bool fill_lease(struct hcd_lease *lease, const struct hcd_view *given,
-                       enum hcd_access access, struct error *error)
-{
-    struct view view;
-    char *memory;
-
-    if (!given->array)
-        return error_set(error, ERROR_BAD_ARGUMENT, "only a shared array can be acquired");
-    if (access < HCD_READ || access > HCD_UPDATE)
-        return error_set(error, ERROR_BAD_ARGUMENT, "there is no access numbered %d", access);
-    if (!view_import(given, &view, &memory, error) ||
-        !acquire(given->array->hcd, given->array->id, &view, access, &lease->id, error))
-        return false;
-    lease->hcd = connection_hold(given->array->hcd);
-    return true;
-}
-
-struct hcd_lease *hcd_acquire(struct hcd_view view, enum hcd_access access, struct hcd_error *error)
-{
-    struct hcd_lease *lease = malloc(sizeof *lease);
-    struct error cause;
-
-    if (lease ? fill_lease(lease, &view, access, &cause) : error_no_memory(&cause))
-        return lease;
-    free(lease);
-    return status_handle(NULL, &cause, error);
-}
-
-enum hcd_status hcd_release(struct hcd_lease *lease, struct hcd_error *error)
-{
-    struct error cause;
-
-    if (!lease)
-        return HCD_OK;
-
-    bool released = release(lease->hcd, lease->id, &cause);
-    connection_drop(lease->hcd);
-    free(lease);
-    return status_of(released, &cause, error);
 }

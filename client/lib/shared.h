@@ -1,4 +1,4 @@
-/* Shared arrays: the daemon's memfds mapped here, and leases on them. */
+/* Shared arrays: the daemon's memfds mapped here, or mirrors of them; and leases, in lease.c. */
 #pragma once
 
 #include "client/lib/connection.h"
@@ -9,6 +9,7 @@ struct hcd_array {
     uint64_t id;
     struct view whole;
     char *memory;      /* NULL if it has no elements */
+    struct mirror *mirror; /* which `memory` belongs to; NULL if it is mapped */
     bool is_temporary; /* closing the handle removes the array */
     bool is_sparse;    /* then `whole` is its bytes, and `csr` tells what lies where in them */
     struct csr csr;
@@ -24,7 +25,10 @@ struct hcd_array *shared_open(struct hcd *hcd, const msgpack_object *ref, struct
 /* Removes an array without waiting. */
 void shared_discard(struct hcd *hcd, uint64_t id);
 
-/* Makes a view's home valid, through a read lease that is released at once. */
+/* Before a job uses an array: the daemon gets what a new mirror was filled with. */
+bool shared_publish(struct hcd *hcd, uint64_t id, struct error *error);
+
+/* Makes a view's memory valid, through a read lease that is released at once. */
 bool shared_bring_home(struct hcd *hcd, uint64_t id, const struct view *view, struct error *error);
 
 /* The three fields "offset", "shape" and "strides". */

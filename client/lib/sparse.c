@@ -49,7 +49,7 @@ struct hcd_array *hcd_sparse_create(struct hcd *hcd, enum hcd_dtype dtype, enum 
     pack_part(packer, 0, index, MIN(rows, LIMIT_ARRAY_BYTES) + 1);
     pack_part(packer, 1, index, entries);
     pack_part(packer, 2, dtype, entries);
-    pack_bool_field(packer, "map", true);
+    pack_bool_field(packer, "map", !connection_is_over_tcp(hcd));
     return status_handle(shared_obtain(hcd, &request, true, &cause), &cause, error);
 }
 

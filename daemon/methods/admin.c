@@ -1,4 +1,4 @@
-/* The methods that describe and control the daemon itself. */
+/* The methods that greet a client, list the operations, and control the daemon. */
 #include "daemon/connection.h"
 #include "daemon/methods/methods.h"
 #include "daemon/server.h"
@@ -24,7 +24,7 @@ static bool parse_weight(const msgpack_object *value, double *weight, struct err
                      LEAST_WEIGHT, MOST_WEIGHT, *weight);
 }
 
-/* Changes nothing unless all is well. The Unix socket has no use for a token. */
+/* Changes nothing unless all is well. Only the lobby has a use for the token. */
 static bool greet(struct connection *connection, const msgpack_object *options, struct error *error)
 {
     static const char *const keys[] = {"protocol", "name", "token", "weight", "inline_bytes", NULL};
@@ -59,15 +59,19 @@ bool method_hello(struct request *request, struct error *error)
         return false;
 
     msgpack_packer *packer = request_reply(request);
-    msgpack_pack_map(packer, 4);
+    msgpack_pack_map(packer, 5);
     pack_int_field(packer, "protocol", PROTOCOL_VERSION);
     pack_text_field(packer, "version", HCD_VERSION);
-    pack_int_field(packer, "pid", getpid());
+    if (connection_is_remote(request->connection))
+        pack_text_field(packer, "pid", NULL);
+    else
+        pack_int_field(packer, "pid", getpid());
+    pack_text_field(packer, "user", request->user->name);
     pack_map_field(packer, "limits", 7);
     pack_uint_field(packer, "message_bytes", LIMIT_MESSAGE_BYTES);
     pack_uint_field(packer, "message_values", LIMIT_MESSAGE_VALUES);
     pack_uint_field(packer, "message_depth", LIMIT_MESSAGE_DEPTH);
-    pack_uint_field(packer, "message_fds", LIMIT_MESSAGE_FDS);
+    pack_uint_field(packer, "message_fds", connection_is_remote(request->connection) ? 0 : LIMIT_MESSAGE_FDS);
     pack_uint_field(packer, "rank", LIMIT_RANK);
     pack_uint_field(packer, "name_bytes", LIMIT_NAME_BYTES);
     pack_uint_field(packer, "inline_bytes", request->connection->inline_bytes);
@@ -156,157 +160,6 @@ bool method_ops(struct request *request, struct error *error)
         pack_op(packer, id);
     for (enum procedure_id id = 0; id < PROCEDURE_COUNT; id++)
         pack_procedure(packer, id);
-    return true;
-}
-
-/* devices */
-
-static void pack_optional_field(msgpack_packer *packer, const char *key, const char *text)
-{
-    pack_text_field(packer, key, text[0] ? text : NULL);
-}
-
-static void pack_bytes_by_mode(msgpack_packer *packer, const uint64_t *bytes)
-{
-    pack_map_field(packer, "bytes_by_mode", MEMORY_MODE_COUNT);
-    for (enum memory_mode mode = 0; mode < MEMORY_MODE_COUNT; mode++)
-        pack_uint_field(packer, memory_mode_name(mode), bytes[mode]);
-}
-
-static void pack_device(msgpack_packer *packer, const struct server *server, int device)
-{
-    const struct device_info *info = fleet_info(server->fleet, device);
-    const struct worker_status *worker = fleet_status(server->fleet, device);
-    struct device_facts facts = scheduler_device_facts(server->scheduler, device);
-
-    msgpack_pack_map(packer, 30);
-    pack_text_field(packer, "id", info->id);
-    pack_text_field(packer, "class", device_class_name(info->class));
-    pack_text_field(packer, "name", info->name);
-    pack_text_field(packer, "vendor", info->vendor);
-    pack_text_field(packer, "platform", info->platform);
-    pack_text_field(packer, "driver", info->driver);
-    pack_optional_field(packer, "pci", info->pci);
-    pack_optional_field(packer, "uuid", info->uuid);
-    pack_text_field(packer, "state", device_state_name(facts.state));
-    pack_text_field(packer, "memory_mode", memory_mode_name(info->memory_mode));
-    pack_uint_field(packer, "memory_bytes", info->memory_bytes);
-    pack_uint_field(packer, "max_allocation", info->max_allocation);
-    pack_uint_field(packer, "used_bytes", facts.used_bytes);
-    pack_uint_field(packer, "peak_bytes", facts.peak_bytes);
-    pack_bytes_by_mode(packer, worker->bytes);
-    pack_int_field(packer, "compute_units", info->compute_units);
-    pack_bool_field(packer, "doubles", info->has_doubles);
-    pack_bool_field(packer, "svm", info->has_svm);
-    if (worker->pid)
-        pack_int_field(packer, "pid", worker->pid);
-    else
-        pack_text_field(packer, "pid", NULL);
-    pack_uint_field(packer, "restarts", worker->restarts);
-    pack_optional_field(packer, "last_failure", worker->last_failure);
-    pack_uint_field(packer, "queued_jobs", facts.queued_jobs);
-    pack_double_field(packer, "backlog_seconds", facts.backlog_seconds);
-    pack_double_field(packer, "busy_seconds", facts.busy_seconds);
-    pack_uint_field(packer, "tasks", facts.tasks);
-    pack_uint_field(packer, "evictions", facts.evictions);
-    pack_uint_field(packer, "uploaded_bytes", facts.uploaded_bytes);
-    pack_uint_field(packer, "downloaded_bytes", facts.downloaded_bytes);
-    pack_uint_field(packer, "programs_built", worker->programs_built);
-    pack_uint_field(packer, "programs_loaded", worker->programs_loaded);
-}
-
-bool method_devices(struct request *request, struct error *error)
-{
-    const struct server *server = request->server;
-    msgpack_packer *packer = request_reply(request);
-
-    (void)error;
-    msgpack_pack_array(packer, server->devices.count);
-    for (int i = 0; i < server->devices.count; i++)
-        pack_device(packer, server, i);
-    return true;
-}
-
-/* status */
-
-static void pack_memory(msgpack_packer *packer, const struct server *server)
-{
-    uint64_t bytes[MEMORY_MODE_COUNT] = {0};
-    uint64_t pinned = 0;
-
-    for (int i = 0; i < server->devices.count; i++) {
-        const struct worker_status *worker = fleet_status(server->fleet, i);
-
-        pinned += worker->pinned_bytes;
-        for (enum memory_mode mode = 0; mode < MEMORY_MODE_COUNT; mode++)
-            bytes[mode] += worker->bytes[mode];
-    }
-    pack_map_field(packer, "memory", 4);
-    pack_uint_field(packer, "host_bytes", memory_used(server));
-    pack_uint_field(packer, "host_limit", server->config->host_memory);
-    pack_uint_field(packer, "pinned_bytes", pinned);
-    pack_bytes_by_mode(packer, bytes);
-}
-
-static void pack_client(msgpack_packer *packer, const struct connection *connection)
-{
-    uint64_t jobs = 0;
-
-    list_for_each (job, &connection->jobs, struct job, link)
-        jobs++;
-    msgpack_pack_map(packer, 5);
-    pack_optional_field(packer, "name", connection->name);
-    pack_text_field(packer, "user", connection->user->name);
-    pack_int_field(packer, "pid", connection->pid);
-    pack_uint_field(packer, "jobs", jobs);
-    pack_double_field(packer, "device_seconds", scheduler_client_seconds(connection->client));
-}
-
-static bool is_shown(const struct connection *connection, const struct user *viewer)
-{
-    return !connection->is_closed && user_oversees(viewer, connection->user->uid);
-}
-
-static void pack_connections(msgpack_packer *packer, const struct server *server,
-                             const struct user *viewer)
-{
-    size_t open = 0, shown = 0;
-
-    list_for_each (connection, &server->connections, struct connection, link) {
-        open += !connection->is_closed;
-        shown += is_shown(connection, viewer);
-    }
-    pack_uint_field(packer, "connections", open);
-    pack_list_field(packer, "clients", shown);
-    list_for_each (connection, &server->connections, struct connection, link)
-        if (is_shown(connection, viewer))
-            pack_client(packer, connection);
-}
-
-bool method_status(struct request *request, struct error *error)
-{
-    struct server *server = request->server;
-    struct store_usage usage = store_usage(server->store);
-    msgpack_packer *packer = request_reply(request);
-    uint64_t arrays = 0;
-
-    (void)error;
-    list_for_each (user, &server->users, struct user, link)
-        arrays += HASH_CNT(by_id, user->arrays.by_id);
-    msgpack_pack_map(packer, 9);
-    pack_text_field(packer, "version", HCD_VERSION);
-    pack_int_field(packer, "pid", getpid());
-    pack_double_field(packer, "uptime", server_now(server) - server->started);
-    pack_map_field(packer, "jobs", JOB_STATE_COUNT);
-    for (enum job_state state = 0; state < JOB_STATE_COUNT; state++)
-        pack_uint_field(packer, job_state_names[state], server->jobs.counts[state]);
-    pack_uint_field(packer, "arrays", arrays);
-    pack_memory(packer, server);
-    pack_map_field(packer, "store", 3);
-    pack_uint_field(packer, "database_bytes", usage.database_bytes);
-    pack_uint_field(packer, "spool_bytes", usage.spool_bytes);
-    pack_uint_field(packer, "limit", usage.max_bytes);
-    pack_connections(packer, server, request->user);
     return true;
 }
 

@@ -47,6 +47,12 @@ static const struct method methods[] = {
     {"drain", "device", 1, 1, .handle = method_drain, .is_for_admins = true},
     {"resume", "device", 1, 1, .handle = method_resume, .is_for_admins = true},
     {"stop", "", 0, 0, .handle = method_stop, .is_for_admins = true},
+    {"lease.read", "lease, offset, size", 3, 3, .handle = method_lease_read},
+    {"lease.write", "lease, offset, bytes", 3, 3, .handle = method_lease_write},
+    {"metrics", "", 0, 0, .handle = method_metrics},
+    {"token.create", "user", 1, 1, .handle = method_token_create, .is_for_admins = true},
+    {"token.list", "user", 0, 1, .handle = method_token_list, .is_for_admins = true},
+    {"token.revoke", "user", 1, 1, .handle = method_token_revoke, .is_for_admins = true},
 };
 
 static bool find_method(struct request *request, const msgpack_object *name, struct error *error)
@@ -66,6 +72,24 @@ static bool find_method(struct request *request, const msgpack_object *name, str
                      known);
 }
 
+/* Whether a client may need it before it can let go of a lease. */
+static bool helps_release(const struct method *method)
+{
+    return method->handle == method_array_release || method->handle == method_lease_read ||
+           method->handle == method_lease_write;
+}
+
+static bool asks_for_descriptor(const struct request *request)
+{
+    for (uint32_t i = 0; i < request->params->via.array.size; i++) {
+        const msgpack_object *map = value_get(request_param(request, i), "map");
+
+        if (map && map->type == MSGPACK_OBJECT_BOOLEAN && map->via.boolean)
+            return true;
+    }
+    return false;
+}
+
 static bool admit(const struct request *request, struct error *error)
 {
     const struct method *method = request->method;
@@ -78,8 +102,11 @@ static bool admit(const struct request *request, struct error *error)
     if (method->is_for_admins && !user_is_admin(request->user))
         return error_set(error, ERROR_DENIED, "%s is for root and the daemon's owner, not %s",
                          method->name, request->user->name);
+    if (connection_is_remote(connection) && asks_for_descriptor(request))
+        return error_set(error, ERROR_BAD_ARGUMENT,
+                         "no array can be mapped over TCP; move its bytes in chunks");
     if (!list_empty(&connection->held_leases) && connection_is_full(connection) &&
-        method->handle != method_array_release)
+        !helps_release(method))
         return error_set(error, ERROR_QUOTA,
                          "the connection has %zu unanswered requests of %s; release a lease first",
                          connection->request_count, text_bytes(connection->request_bytes).text);

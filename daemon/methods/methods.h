@@ -14,8 +14,16 @@ typedef bool method_handler(struct request *request, struct error *error);
 void methods_dispatch(struct request *request, const msgpack_object *name);
 
 /* admin.c */
-method_handler method_hello, method_ops, method_devices, method_status;
-method_handler method_drain, method_resume, method_stop;
+method_handler method_hello, method_ops, method_drain, method_resume, method_stop;
+
+/* status.c */
+method_handler method_devices, method_status, method_metrics;
+
+/* transfer.c */
+method_handler method_lease_read, method_lease_write;
+
+/* tokens.c */
+method_handler method_token_create, method_token_list, method_token_revoke;
 
 /* run.c, submit.c, jobs.c and retry.c */
 method_handler method_run, method_submit;

@@ -77,6 +77,27 @@ static bool set_daemon(struct parser *parser, const char *key, const char *value
                        error);
 }
 
+static bool set_network(struct parser *parser, const char *key, const char *value,
+                        struct error *error)
+{
+    struct config *config = parser->config;
+
+    if (is(key, "listen"))
+        return setting_address(value, &config->listen, error);
+    if (is(key, "metrics_listen"))
+        return setting_address(value, &config->metrics_listen, error);
+    if (is(key, "tls_cert"))
+        return set_absolute_path(value, &config->tls_cert, error);
+    if (is(key, "tls_key"))
+        return set_absolute_path(value, &config->tls_key, error);
+    if (is(key, "hello_seconds"))
+        return setting_duration(value, &config->hello_seconds, error);
+    if (is(key, "receive_memory"))
+        return setting_size(value, &config->receive_memory, error);
+    return unknown_key("listen, metrics_listen, tls_cert, tls_key, hello_seconds and receive_memory",
+                       error);
+}
+
 static bool set_device(struct parser *parser, const char *key, const char *value,
                        struct error *error)
 {
@@ -126,7 +147,12 @@ static bool set_user_key(struct config_user *user, unsigned *sets, const char *k
         user->queued_jobs = UINT64_MAX;
         return is(value, "unlimited") || setting_count(value, &user->queued_jobs, error);
     }
-    return unknown_key("weight, memory_quota and queued_jobs", error);
+    if (is(key, "connections")) {
+        *sets |= SETS_CONNECTIONS;
+        user->connections = UINT64_MAX;
+        return is(value, "unlimited") || setting_count(value, &user->connections, error);
+    }
+    return unknown_key("weight, memory_quota, queued_jobs and connections", error);
 }
 
 static bool set_user(struct parser *parser, const char *key, const char *value, struct error *error)
@@ -151,6 +177,10 @@ static bool begin_section(struct parser *parser, const char *kind, const char *s
         parser->set = is(kind, "daemon") ? set_daemon : set_users;
         return true;
     }
+    if (!*subject && is(kind, "network")) {
+        parser->set = set_network;
+        return true;
+    }
     if (*subject && is(kind, "device")) {
         parser->set = set_device;
         parser->device = rules_add_device(parser->config, subject, strlen(subject), error);
@@ -162,8 +192,8 @@ static bool begin_section(struct parser *parser, const char *kind, const char *s
                (parser->user = rules_add_user(parser->config, uid, error)) != NULL;
     }
     return error_set(error, ERROR_BAD_ARGUMENT,
-                     "unknown section [%s%s%s]; there are [daemon], [device SELECTOR], [users] and "
-                     "[user NAME]",
+                     "unknown section [%s%s%s]; there are [daemon], [network], [device SELECTOR], "
+                     "[users] and [user NAME]",
                      kind, *subject ? " " : "", subject);
 }
 

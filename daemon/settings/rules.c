@@ -153,6 +153,8 @@ struct config_user config_user(const struct config *config, uid_t uid)
             user.memory_bytes = rule->settings.memory_bytes;
         if (rule->sets & SETS_QUEUED_JOBS)
             user.queued_jobs = rule->settings.queued_jobs;
+        if (rule->sets & SETS_CONNECTIONS)
+            user.connections = rule->settings.connections;
     }
     return user;
 }

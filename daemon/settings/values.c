@@ -1,5 +1,7 @@
 #include "daemon/settings/values.h"
 
+#include "proto/inet.h"
+
 #include <grp.h>
 #include <pwd.h>
 #include <stdlib.h>
@@ -174,4 +176,11 @@ bool setting_path(const char *text, char **path, struct error *error)
     free(*path);
     *path = strdup(text);
     return *path || error_no_memory(error);
+}
+
+bool setting_address(const char *text, char **address, struct error *error)
+{
+    struct inet_place place;
+
+    return inet_parse(text, &place, error) && setting_path(text, address, error);
 }

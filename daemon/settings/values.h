@@ -24,3 +24,6 @@ bool setting_group(const char *text, gid_t *gid, struct error *error);
 
 /* Replaces `*path` with a copy of the text. */
 bool setting_path(const char *text, char **path, struct error *error);
+
+/* Likewise, if it is HOST:PORT. */
+bool setting_address(const char *text, char **address, struct error *error);

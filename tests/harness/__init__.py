@@ -1,7 +1,7 @@
 """What end-to-end tests and benchmarks share: a client, shared arrays and private daemons."""
 
 from .arrays import Ref, Shared, View, integers, random_array
-from .daemon import Daemon, eventually
+from .daemon import Daemon, eventually, make_certificate
 from .machine import BUILD, ROOT, Sandbox, oclgrind_library
 from .rpc import Client, RpcError, job, refused
 
@@ -18,6 +18,7 @@ __all__ = [
     "eventually",
     "integers",
     "job",
+    "make_certificate",
     "oclgrind_library",
     "random_array",
     "refused",

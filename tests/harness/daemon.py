@@ -26,6 +26,17 @@ def eventually(condition: Callable[[], T], what: str = "the condition") -> T:
     return value
 
 
+def make_certificate(
+    stem: Path, names: str = "IP:127.0.0.1,DNS:localhost", *options: object
+) -> tuple[Path, Path]:
+    """A certificate for those names, and its key. It signs itself unless the options say else."""
+    certificate, key = stem.with_suffix(".crt"), stem.with_suffix(".key")
+    words = f"req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={stem.name}"
+    files = ["-addext", f"subjectAltName={names}", "-out", certificate, "-keyout", key, *options]
+    subprocess.run(["openssl", *words.split(), *map(str, files)], check=True, capture_output=True)
+    return certificate, key
+
+
 class Daemon(Sandbox):
     """`hcd serve` with these flags. It sees only PoCL's CPU device, unless told otherwise.
 
@@ -34,6 +45,7 @@ class Daemon(Sandbox):
     oclgrind: Oclgrind too, as dsp0
     all_drivers: every installed driver, and so the GPUs
     env: more variables, for it and for commands
+    scheme: "tcp" or "tls", to have it listen at `url` too, and commands reach it there
     """
 
     def __init__(
@@ -45,9 +57,19 @@ class Daemon(Sandbox):
         oclgrind: bool = False,
         all_drivers: bool = False,
         env: dict[str, str] | None = None,
+        scheme: str | None = None,
     ) -> None:
         super().__init__(cache)
         self.flags = flags
+        self.scheme = scheme
+        self.url = self.token = ""
+        self.certificate: Path | None = None
+        if scheme:
+            self.flags += ("--listen", "127.0.0.1:0")
+        if scheme == "tls":
+            self.certificate, key = make_certificate(self.folder / "daemon")
+            self.flags += ("--tls-cert", self.certificate, "--tls-key", key)
+            self.env["HCD_CA_FILE"] = str(self.certificate)
         self.state_dir = self.folder / "state"
         self.config_file = self.folder / "hcd.conf"
         self.config_file.write_text(config)
@@ -108,7 +130,26 @@ class Daemon(Sandbox):
             return False
 
         eventually(is_ready, "the daemon to start")
+        if self.scheme:
+            self._point_commands_at_port()
         return self
+
+    def _point_commands_at_port(self) -> None:
+        token_file = self.folder / "token"
+        with Client(self.socket) as client:
+            addresses = client.call("status")["addresses"]
+            self.url = next(url for url in addresses if url.startswith(f"{self.scheme}://"))
+            self.token = self.token or client.call("token.create", os.getuid())["token"]
+        token_file.write_text(self.token + "\n")
+        self.env |= {"HCD_SOCKET": self.url, "HCD_TOKEN_FILE": str(token_file)}
+
+    def dial(self, greet: bool = True, **hello: Any) -> Client:
+        """A client at `url` that is closed with the daemon. It shows `token`, unless told not to."""
+        client = Client(self.url, trusted=self.certificate)
+        self._clients.append(client)
+        if greet:
+            client.call("hello", {"token": self.token} | hello)
+        return client
 
     def connect(self, **hello: Any) -> Client:
         """A client that is closed with the daemon. It says hello if there is anything to say."""

@@ -11,10 +11,12 @@ import contextlib
 import os
 import select
 import socket
+import ssl
 from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import msgpack
 import numpy as np
@@ -72,15 +74,32 @@ def pack(message: Any) -> tuple[bytes, list[int]]:
     return msgpack.packb(message, default=encode), fds
 
 
+def open_socket(address: Path | str, trusted: Path | None = None) -> socket.socket:
+    """Connects to a path, tcp://HOST:PORT or tls://HOST:PORT. `trusted` is for the last."""
+    url = urlsplit(str(address))
+    if url.scheme:
+        plain = socket.create_connection((url.hostname, url.port or 0), TIMEOUT_SECONDS)
+        plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if url.scheme == "tcp":
+            return plain
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.load_verify_locations(trusted)
+        return context.wrap_socket(plain, server_hostname=url.hostname)
+    local = socket.socket(socket.AF_UNIX)
+    try:
+        local.connect(str(address))
+    except OSError:
+        local.close()
+        raise
+    return local
+
+
 class Client:
-    def __init__(self, path: Path | str, timeout: float = TIMEOUT_SECONDS) -> None:
+    def __init__(
+        self, address: Path | str, timeout: float = TIMEOUT_SECONDS, trusted: Path | None = None
+    ) -> None:
         self.timeout = timeout
-        self.socket = socket.socket(socket.AF_UNIX)
-        try:
-            self.socket.connect(str(path))
-        except OSError:
-            self.socket.close()
-            raise
+        self.socket = open_socket(address, trusted)
         self.socket.setblocking(False)
         self._unpacker = msgpack.Unpacker(max_buffer_size=1 << 28)
         self._replies: dict[int, tuple[Any, Any]] = {}  # in the order of arrival
@@ -109,7 +128,13 @@ class Client:
 
     def _receive(self) -> None:
         self._poll(select.POLLIN)
-        data, fds, _, _ = socket.recv_fds(self.socket, 1 << 16, 253)
+        try:
+            if isinstance(self.socket, ssl.SSLSocket):
+                data, fds = self.socket.recv(1 << 16), list[int]()
+            else:
+                data, fds, _, _ = socket.recv_fds(self.socket, 1 << 16, 253)
+        except ssl.SSLWantReadError:
+            return
         if not data:
             raise ConnectionResetError("the daemon closed the connection")
         self._fds.extend(fds)
@@ -126,9 +151,12 @@ class Client:
         rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", fds))] if fds else []
         while rest:
             try:
-                rest = rest[self.socket.sendmsg([rest], rights, socket.MSG_NOSIGNAL) :]
+                if isinstance(self.socket, ssl.SSLSocket):
+                    rest = rest[self.socket.send(rest) :]
+                else:
+                    rest = rest[self.socket.sendmsg([rest], rights, socket.MSG_NOSIGNAL) :]
                 rights = []
-            except BlockingIOError:
+            except (BlockingIOError, ssl.SSLWantWriteError):
                 if self._poll(select.POLLIN | select.POLLOUT) & select.POLLIN:
                     self._receive()
 
