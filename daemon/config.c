@@ -264,7 +264,10 @@ bool config_load(struct config *config, int count, char *const *arguments, struc
         .keep_results = 7 * 24 * 3600,
         .idle_seconds = 30,
         .user_code_timeout = 60,
-        .default_user = {.weight = 1, .memory_bytes = UINT64_MAX, .queued_jobs = UINT64_MAX, .connections = 4096},
+        .default_user = {.weight = 1,
+                         .memory_bytes = UINT64_MAX,
+                         .queued_jobs = UINT64_MAX,
+                         .connections = 4096},
         .hello_seconds = 10,
         .receive_memory = 2 * GIB,
     };

@@ -34,7 +34,7 @@ struct config {
     double user_code_timeout; /* seconds, for a job of a user's code that states none */
     bool allow_unconfined;    /* anyone's code may run where the system cannot sandbox it */
 
-    char *listen;          /* HOST:PORT, or NULL; likewise the next */
+    char *listen; /* HOST:PORT, or NULL; likewise the next */
     char *metrics_listen;
     char *tls_cert, *tls_key; /* both or neither */
     double hello_seconds;     /* for a network client to show its token */

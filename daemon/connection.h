@@ -33,10 +33,10 @@ struct connection {
     bool is_finishing; /* nothing more is read; it closes once all is answered and sent */
     bool is_broken;    /* it closes after one try at sending */
     bool is_closed;
-    bool has_poll; /* until libuv lets go of it */
+    bool has_poll;             /* until libuv lets go of it */
     uint64_t turn_nanoseconds; /* that its requests have taken in this turn of the loop */
-    uint64_t heard;       /* when bytes last came, by the loop's clock */
-    size_t partial_bytes; /* its part of its user's */
+    uint64_t heard;            /* when bytes last came, by the loop's clock */
+    size_t partial_bytes;      /* its part of its user's */
 
     struct list requests, answered;
     size_t request_count, request_bytes;

@@ -26,7 +26,8 @@ bool envelope_open(struct envelope *envelope, const msgpack_object *root, struct
                          "this list of %u is not [0, msgid, method, params]", count);
     envelope->method = &items[count - 2];
     envelope->params = &items[count - 1];
-    if (envelope->method->type != MSGPACK_OBJECT_STR || envelope->params->type != MSGPACK_OBJECT_ARRAY)
+    if (envelope->method->type != MSGPACK_OBJECT_STR ||
+        envelope->params->type != MSGPACK_OBJECT_ARRAY)
         return error_set(
             error, ERROR_BAD_MESSAGE,
             "a request has a string for its method and a list of params, not %s and %s",

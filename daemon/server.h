@@ -46,8 +46,8 @@ struct server {
     struct list connections;
     size_t connection_count; /* of open ones */
     uint64_t last_connection;
-    struct list resting; /* connections that have had their share of this turn of the loop */
-    uv_idle_t waker; /* of those */
+    struct list resting;    /* connections that have had their share of this turn of the loop */
+    uv_idle_t waker;        /* of those */
     struct list stirred;    /* connections with something to do in this turn of the loop */
     struct channel discard; /* takes the replies that nobody is to read */
 };

@@ -16,7 +16,7 @@ struct user {
     uint64_t open_jobs;
     size_t connection_count;
     uint64_t partial_bytes; /* of messages that are still arriving */
-    double past_seconds; /* of device time, for connections that have closed */
+    double past_seconds;    /* of device time, for connections that have closed */
     struct arena arena;
     struct array_table arrays;
     struct sched_client *client; /* runs its durable jobs, which belong to no connection */

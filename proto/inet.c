@@ -45,7 +45,8 @@ bool inet_resolve(const struct inet_place *place, struct addrinfo **list, struct
 bool inet_is_loopback(const struct sockaddr *address)
 {
     if (address->sa_family == AF_INET)
-        return ntohl(((const struct sockaddr_in *)address)->sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
+        return ntohl(((const struct sockaddr_in *)address)->sin_addr.s_addr) >> 24 ==
+               IN_LOOPBACKNET;
     if (address->sa_family != AF_INET6)
         return false;
 

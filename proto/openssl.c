@@ -39,7 +39,8 @@ static void load(void)
 
     if (!library || !find_functions(library))
         error_format(&failure, ERROR_SYSTEM, "TLS and tokens need OpenSSL: %s", dlerror());
-    else if (!openssl.OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT | OPENSSL_INIT_LOAD_SSL_STRINGS, NULL))
+    else if (!openssl.OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT | OPENSSL_INIT_LOAD_SSL_STRINGS,
+                                       NULL))
         error_format(&failure, ERROR_SYSTEM, "starting OpenSSL: %s", openssl_reason().text);
 }
 

@@ -10,7 +10,7 @@ from harness import BUILD, ROOT
 PROGRAM = BUILD / "tests/library_test"
 
 
-@pytest.mark.parametrize("group", ["jobs", "waiting", "threads"])
+@pytest.mark.parametrize("group", ["jobs", "waiting", "threads", "leases"])
 def test_group(daemon, group):
     assert "PASSED" in daemon.command(PROGRAM, group).stderr
 

@@ -98,7 +98,8 @@ static bool acquire_mirrored(struct hcd_lease *lease, struct error *error)
 static bool open_lease(struct hcd_lease *lease, struct hcd *hcd, uint64_t id,
                        const struct view *view, enum hcd_access access, struct error *error)
 {
-    *lease = (struct hcd_lease){{.hcd = hcd, .view = *view}, access, mirror_find(connection_mirrors(hcd), id)};
+    *lease = (struct hcd_lease){
+        {.hcd = hcd, .view = *view}, access, mirror_find(connection_mirrors(hcd), id)};
     if (lease->mirror ? acquire_mirrored(lease, error)
                       : acquire(&lease->transfer, id, access, error))
         return true;
@@ -109,7 +110,8 @@ static bool open_lease(struct hcd_lease *lease, struct hcd *hcd, uint64_t id,
 static bool close_lease(struct hcd_lease *lease, struct error *error)
 {
     const struct transfer *transfer = &lease->transfer;
-    bool is_sent = !lease->mirror || !(lease->access & HCD_WRITE) || transfer_upload(transfer, error);
+    bool is_sent =
+        !lease->mirror || !(lease->access & HCD_WRITE) || transfer_upload(transfer, error);
 
     mirror_drop(connection_mirrors(transfer->hcd), lease->mirror);
     return release(transfer, is_sent, error);

@@ -26,7 +26,8 @@ static struct mirror *add_mirror(struct mirror_table *table, uint64_t id, const 
         return NULL;
     }
     madvise(memory, size, MADV_HUGEPAGE);
-    *mirror = (struct mirror){.id = id, .whole = *whole,
+    *mirror = (struct mirror){.id = id,
+                              .whole = *whole,
                               .memory = memory,
                               .size = size,
                               .lock = PTHREAD_MUTEX_INITIALIZER,
@@ -39,8 +40,8 @@ static struct mirror *add_mirror(struct mirror_table *table, uint64_t id, const 
     return NULL;
 }
 
-struct mirror *mirror_open(struct mirror_table *table, uint64_t id, const struct view *whole, bool is_fresh,
-                           struct error *error)
+struct mirror *mirror_open(struct mirror_table *table, uint64_t id, const struct view *whole,
+                           bool is_fresh, struct error *error)
 {
     struct mirror *mirror;
 

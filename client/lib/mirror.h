@@ -32,8 +32,8 @@ struct mirror_table {
 };
 
 /* Gives a reference to the mirror of an array that is not empty, making it if need be. */
-struct mirror *mirror_open(struct mirror_table *table, uint64_t id, const struct view *whole, bool is_fresh,
-                           struct error *error);
+struct mirror *mirror_open(struct mirror_table *table, uint64_t id, const struct view *whole,
+                           bool is_fresh, struct error *error);
 
 /* These two take NULL for a table or a mirror. The first gives a reference, or NULL. */
 struct mirror *mirror_find(struct mirror_table *table, uint64_t id);

@@ -163,7 +163,8 @@ bool operand_expect(const struct job_array *operand, const char *output, struct 
 
 static bool has_room(const struct shipment *shipment)
 {
-    return !connection_is_over_tcp(shipment->hcd) && shipment->request->fd_count < LIMIT_MESSAGE_FDS;
+    return !connection_is_over_tcp(shipment->hcd) &&
+           shipment->request->fd_count < LIMIT_MESSAGE_FDS;
 }
 
 bool operand_pack(const struct job_array *operand, const char *output,

@@ -29,7 +29,8 @@ static bool map_home(struct hcd_array *array, const struct message *message, str
     if (size == 0)
         return true;
     if (connection_is_over_tcp(array->hcd)) {
-        array->mirror = mirror_open(connection_mirrors(array->hcd), array->id, &array->whole, array->is_temporary, error);
+        array->mirror = mirror_open(connection_mirrors(array->hcd), array->id, &array->whole,
+                                    array->is_temporary, error);
         array->memory = array->mirror ? array->mirror->memory : NULL;
         return array->mirror;
     }
@@ -189,7 +190,8 @@ enum hcd_status hcd_array_name(struct hcd_array *array, const char *name, unsign
     struct request request;
     struct error cause;
 
-    if (!status_require(array, &cause) || !status_require(name, &cause) || !shared_publish(array->hcd, array->id, &cause))
+    if (!status_require(array, &cause) || !status_require(name, &cause) ||
+        !shared_publish(array->hcd, array->id, &cause))
         return status_fail(&cause, error);
     if (flags & ~(unsigned)(HCD_PERSIST | HCD_REPLACE)) {
         error_format(&cause, ERROR_BAD_ARGUMENT, "the flags %#x are unknown", flags);

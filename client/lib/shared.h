@@ -8,10 +8,10 @@ struct hcd_array {
     struct hcd *hcd;
     uint64_t id;
     struct view whole;
-    char *memory;      /* NULL if it has no elements */
+    char *memory;          /* NULL if it has no elements */
     struct mirror *mirror; /* which `memory` belongs to; NULL if it is mapped */
-    bool is_temporary; /* closing the handle removes the array */
-    bool is_sparse;    /* then `whole` is its bytes, and `csr` tells what lies where in them */
+    bool is_temporary;     /* closing the handle removes the array */
+    bool is_sparse;        /* then `whole` is its bytes, and `csr` tells what lies where in them */
     struct csr csr;
 };
 

@@ -4,7 +4,8 @@
 
 #include <stdlib.h>
 
-/* A chunk stays in the cache between its copies, and a window fills a fast link with 10 ms delay. */
+/* A chunk stays in the cache between its copies, and a window fills a fast link with 10 ms delay.
+ */
 #define CHUNK_BYTES (256 * KIB)
 #define WINDOW_CHUNKS 64
 

@@ -71,7 +71,8 @@ bool method_hello(struct request *request, struct error *error)
     pack_uint_field(packer, "message_bytes", LIMIT_MESSAGE_BYTES);
     pack_uint_field(packer, "message_values", LIMIT_MESSAGE_VALUES);
     pack_uint_field(packer, "message_depth", LIMIT_MESSAGE_DEPTH);
-    pack_uint_field(packer, "message_fds", connection_is_remote(request->connection) ? 0 : LIMIT_MESSAGE_FDS);
+    pack_uint_field(packer, "message_fds",
+                    connection_is_remote(request->connection) ? 0 : LIMIT_MESSAGE_FDS);
     pack_uint_field(packer, "rank", LIMIT_RANK);
     pack_uint_field(packer, "name_bytes", LIMIT_NAME_BYTES);
     pack_uint_field(packer, "inline_bytes", request->connection->inline_bytes);

@@ -130,12 +130,14 @@ static void write_with_new(struct request *request)
     struct change *change = request->state;
 
     if (tokens->count == MAX_TOKENS) {
-        error_format(&request->failure, ERROR_QUOTA, "there are %d tokens; revoke some", MAX_TOKENS);
+        error_format(&request->failure, ERROR_QUOTA, "there are %d tokens; revoke some",
+                     MAX_TOKENS);
         return;
     }
     for (size_t i = 0; i < tokens->count; i++)
         change->table[change->count++] = tokens->all[i];
-    if (token_make(&change->table[change->count++], change->uid, &change->secret, &request->failure))
+    if (token_make(&change->table[change->count++], change->uid, &change->secret,
+                   &request->failure))
         save_table(request);
 }
 

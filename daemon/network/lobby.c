@@ -148,7 +148,8 @@ static void meet(struct stranger *stranger, struct message *hello)
         refuse(stranger, msgid, &error);
     } else {
         take_out(stranger);
-        if (!connection_open(stranger->server, &stranger->channel, &stranger->peer, hello, &error)) {
+        if (!connection_open(stranger->server, &stranger->channel, &stranger->peer, hello,
+                             &error)) {
             note_refusal(stranger, &error);
             connection_refuse(&stranger->channel, msgid, &error);
         }

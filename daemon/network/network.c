@@ -167,7 +167,8 @@ static bool adopt_inherited(struct server *server, struct error *error)
     const struct systemd *systemd = &server->network.systemd;
 
     for (int i = 0; i < systemd->socket_count; i++) {
-        enum service service = systemd->metrics_sockets >> i & 1 ? SERVICE_METRICS : SERVICE_CLIENTS;
+        enum service service =
+            systemd->metrics_sockets >> i & 1 ? SERVICE_METRICS : SERVICE_CLIENTS;
         union address address = address_of(SYSTEMD_FIRST_SOCKET + i);
 
         if (!check_reach(server, &address.any, service, error) ||
@@ -195,8 +196,8 @@ bool network_open(struct server *server, struct error *error)
     if (config->tls_cert &&
         !(network->identity = tls_identity_load(config->tls_cert, config->tls_key, error)))
         return false;
-    if (!adopt_inherited(server, error) ||
-        (!find_listener(network, accept_local) && !socket_file_claim(config, &network->lock, error)))
+    if (!adopt_inherited(server, error) || (!find_listener(network, accept_local) &&
+                                            !socket_file_claim(config, &network->lock, error)))
         return false;
 
     /* An address that was passed over leaves its error behind. */

@@ -94,8 +94,8 @@ static bool set_network(struct parser *parser, const char *key, const char *valu
         return setting_duration(value, &config->hello_seconds, error);
     if (is(key, "receive_memory"))
         return setting_size(value, &config->receive_memory, error);
-    return unknown_key("listen, metrics_listen, tls_cert, tls_key, hello_seconds and receive_memory",
-                       error);
+    return unknown_key(
+        "listen, metrics_listen, tls_cert, tls_key, hello_seconds and receive_memory", error);
 }
 
 static bool set_device(struct parser *parser, const char *key, const char *value,

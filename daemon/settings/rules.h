@@ -24,7 +24,12 @@ struct device_rule {
     char selector[];
 };
 
-enum user_setting { SETS_WEIGHT = 1, SETS_MEMORY_QUOTA = 2, SETS_QUEUED_JOBS = 4, SETS_CONNECTIONS = 8, };
+enum user_setting {
+    SETS_WEIGHT = 1,
+    SETS_MEMORY_QUOTA = 2,
+    SETS_QUEUED_JOBS = 4,
+    SETS_CONNECTIONS = 8,
+};
 
 struct user_rule {
     struct user_rule *next;

@@ -158,7 +158,7 @@ static void shared_arrays_are_used_where_they_lie(void **state)
         *rig_at(a, round, 2) += 9;
         assert_ok(hcd_release(lease, &error));
         assert_ok(hcd_gemm(*state, 1, a, hcd_transposed(a), 0, c, &error));
-        assert_true(rig_is_product(a, hcd_transposed(a), 1, c));
+        assert_true(rig_is_product(a, hcd_transposed(a), 1, rig_fetch(c)));
     }
 
     struct hcd_job *job = hcd_job_new("transpose");
@@ -168,7 +168,7 @@ static void shared_arrays_are_used_where_they_lie(void **state)
     assert_ok(hcd_run(*state, job, NULL, &error));
     assert_ok(hcd_array_refresh(left, &error));
     assert_int_equal(hcd_array_view(left).shape[0], 30);
-    assert_true(*rig_at(hcd_array_view(left), 29, 0) == corner);
+    assert_true(*rig_at(rig_fetch(hcd_array_view(left)), 29, 0) == corner);
     hcd_job_free(job);
     hcd_array_close(left);
     hcd_array_close(product);
@@ -189,7 +189,7 @@ static void names_outlast_connections(void **state)
 
     struct hcd_array *opened = hcd_array_open(*state, "weights", &error);
     struct hcd_array *rival = rig_array(*state, 1, 1, 0);
-    assert_memory_equal(hcd_array_view(opened).data, expected.data, 12 * sizeof(double));
+    assert_memory_equal(rig_fetch(hcd_array_view(opened)).data, expected.data, 12 * sizeof(double));
     assert_refused(hcd_array_name(rival, "weights", 0, &error), HCD_EXISTS, "weights");
     assert_ok(hcd_array_name(rival, "weights", HCD_REPLACE, &error));
     assert_ok(hcd_array_remove(*state, "weights", &error));

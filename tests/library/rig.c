@@ -82,6 +82,15 @@ struct hcd_array *rig_array(struct hcd *hcd, int64_t rows, int64_t columns, int 
     return array;
 }
 
+struct hcd_view rig_fetch(struct hcd_view view)
+{
+    struct hcd_error error;
+    struct hcd_lease *lease = hcd_acquire(view, HCD_READ, &error);
+
+    assert_ok(lease ? hcd_release(lease, &error) : error.code);
+    return view;
+}
+
 bool rig_is_product(struct hcd_view a, struct hcd_view b, double factor, struct hcd_view c)
 {
     if (c.shape[0] != a.shape[0] || c.shape[1] != b.shape[1])
@@ -131,11 +140,12 @@ int main(int argc, char **argv)
     } groups[] = {{"jobs", run_job_tests},
                   {"waiting", run_waiting_tests},
                   {"threads", run_thread_tests},
+                  {"leases", run_lease_tests},
                   {"death", run_death_tests}};
 
     for (size_t i = 0; argc == 2 && getenv("HCD_SOCKET") && i < sizeof groups / sizeof *groups; i++)
         if (strcmp(argv[1], groups[i].name) == 0)
             return groups[i].run();
-    print_error("usage: HCD_SOCKET=PATH library_test jobs|waiting|threads|death\n");
+    print_error("usage: HCD_SOCKET=PATH library_test jobs|waiting|threads|leases|death\n");
     return 2;
 }

@@ -25,6 +25,9 @@ int rig_close(void **state);
 /* Plain float64 memory that holds small integers, so that products are exact. */
 struct hcd_view rig_matrix(int64_t rows, int64_t columns, int seed);
 struct hcd_array *rig_array(struct hcd *hcd, int64_t rows, int64_t columns, int seed);
+
+/* Makes a view of a shared array current, on any transport, and returns it. */
+struct hcd_view rig_fetch(struct hcd_view view);
 double *rig_at(struct hcd_view matrix, int64_t row, int64_t column);
 
 /* Whether c = factor * a * b. */
@@ -38,4 +41,5 @@ size_t rig_count_arrays(struct hcd *hcd);
 int run_job_tests(void);
 int run_waiting_tests(void);
 int run_thread_tests(void);
+int run_lease_tests(void);
 int run_death_tests(void);
