@@ -1,6 +1,9 @@
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_library(hcd_fleet STATIC ${sources})
 target_link_libraries(hcd_fleet PUBLIC hcd_link PkgConfig::uv)
+if(HCD_SANITIZE)
+  target_compile_definitions(hcd_fleet PRIVATE HCD_SANITIZED)
+endif()
 
 if(HCD_TESTS)
   add_library(hcd_fleet_rig STATIC ${PROJECT_SOURCE_DIR}/tests/unit/fleet_rig.c
@@ -12,5 +15,7 @@ if(HCD_TESTS)
 endif()
 hcd_unit_test(fleet hcd_fleet_rig)
 hcd_unit_test(errand hcd_fleet_rig)
+hcd_unit_test(sandbox hcd_fleet_rig)
+hcd_unit_test(confine hcd_fleet_rig)
 hcd_unit_test(worker hcd_fleet_rig)
 hcd_unit_test(runtime hcd_fleet_rig hcd_kernels)

@@ -34,10 +34,12 @@ void cell_environment(char *variables[CELL_VARIABLE_LIMIT])
     size_t count = 0;
 
     variables[count++] = "PATH=/usr/local/bin:/usr/bin:/bin";
-#if defined(__SANITIZE_ADDRESS__)
+#ifdef HCD_SANITIZED
     /* A kernel's crash is no finding, and must show as its signal. */
     variables[count++] = "ASAN_OPTIONS=handle_segv=0:handle_sigbus=0:handle_sigfpe=0:"
                          "detect_leaks=0:protect_shadow_gap=0:allocator_may_return_null=1";
+    variables[count++] = "TSAN_OPTIONS=handle_segv=0:handle_sigbus=0:handle_sigfpe=0:halt_on_error="
+                         "1:ignore_noninstrumented_modules=1";
 #endif
     for (char **variable = environ; *variable && count < CELL_VARIABLE_LIMIT - 1; variable++)
         if (is_passed(*variable))

@@ -20,6 +20,8 @@ static bool on_message(void *context, const struct link_message *received, struc
 
     if (received->kind != LINK_DEVICE || discovery->count == LIMIT_DEVICES)
         return error_set(error, ERROR_BAD_MESSAGE, "the list of devices is malformed");
+    device.is_host =
+        device.info.class == CLASS_CPU || strcmp(device.info.platform, "Oclgrind") == 0;
     for (size_t i = 0; i < discovery->count; i++)
         device.twin += link_are_twins(&discovery->devices[i].info, &device.info);
     discovery->devices[discovery->count++] = device;

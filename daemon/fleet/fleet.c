@@ -3,7 +3,7 @@
 #include "daemon/fleet/child.h"
 #include "daemon/fleet/discover.h"
 #include "daemon/fleet/yard.h"
-#include "daemon/worker/support.h"
+#include "daemon/worker/confine/support.h"
 
 #include <limits.h>
 #include <stdio.h>

@@ -74,7 +74,7 @@ static void answer(struct sandbox *sandbox, struct report report, const void *by
 {
     const struct sandbox_options *options = sandbox->options;
     double elapsed = clock_seconds() - sandbox->errand.start;
-    bool is_charged_in_full = (options->start->info.class == CLASS_CPU || sandbox->is_doomed) &&
+    bool is_charged_in_full = (options->start->is_host || sandbox->is_doomed) &&
                               sandbox->is_ready && !sandbox->errand.is_aside;
 
     report.id = sandbox->errand.id;

@@ -40,7 +40,8 @@ enum link_kind {
 /* The order of platforms may change between processes, so a device is named by what it is. */
 struct link_start {
     struct device_info info;
-    int twin; /* how many devices that look the same are listed before it */
+    int twin;     /* how many devices that look the same are listed before it */
+    bool is_host; /* its kernels run in the worker itself, whatever class it was given */
 };
 
 struct link_prepared {

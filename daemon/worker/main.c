@@ -23,24 +23,16 @@ static void tie_to_daemon(void)
     signal(SIGINT, SIG_IGN); /* a terminal sends it to all, and the daemon must stop first */
     unsetenv("NOTIFY_SOCKET");
     fcntl(LINK_FD, F_SETFD, FD_CLOEXEC);
-}
-
-/* Makes a folder within the cache. False if there is none that can be written. */
-static bool make_cache_folder(char path[PATH_MAX], const char *cache_dir, const char *name)
-{
-    if (!cache_dir || snprintf(path, PATH_MAX, "%s/%s/", cache_dir, name) >= PATH_MAX)
-        return false;
-    cache_make_parents(path);
-    return access(path, W_OK) == 0;
+    closefrom(LINK_FD + 1); /* whatever the daemon inherited */
 }
 
 static void place_driver_caches(const char *cache_dir)
 {
     char path[PATH_MAX];
 
-    if (!getenv("POCL_CACHE_DIR") && make_cache_folder(path, cache_dir, "pocl"))
+    if (!getenv("POCL_CACHE_DIR") && cache_make_folder(path, cache_dir, "pocl"))
         setenv("POCL_CACHE_DIR", path, 0);
-    if (!getenv("CUDA_CACHE_PATH") && make_cache_folder(path, cache_dir, "cuda"))
+    if (!getenv("CUDA_CACHE_PATH") && cache_make_folder(path, cache_dir, "cuda"))
         setenv("CUDA_CACHE_PATH", path, 0);
 }
 
@@ -55,9 +47,7 @@ static void list_devices(struct channel *channel)
 
 static bool serve(struct channel *channel, const char *cache_dir, bool is_sandbox)
 {
-    char programs[PATH_MAX];
-    bool has_cache = make_cache_folder(programs, cache_dir, "programs");
-    struct worker_options options = {has_cache ? programs : NULL, is_sandbox};
+    struct worker_options options = {cache_dir, is_sandbox};
     struct error error = {0};
 
     prctl(PR_SET_TIMERSLACK, 1000); /* nanoseconds; the default would double the shortest naps */
@@ -86,7 +76,8 @@ int main(int count, char **arguments)
     struct error error;
 
     tie_to_daemon();
-    place_driver_caches(cache_dir);
+    if (!is_sandbox)
+        place_driver_caches(cache_dir);
     channel_init(&channel, LINK_FD);
     link_send(&channel, LINK_HELLO, &build);
     if (is_listing)

@@ -1,7 +1,9 @@
 #include "daemon/worker/worker.h"
 
+#include "daemon/worker/confine/confine.h"
 #include "daemon/worker/link.h"
 #include "daemon/worker/pipeline.h"
+#include "kernels/runtime/cache.h"
 #include "kernels/runtime/program.h"
 
 #include <errno.h>
@@ -70,16 +72,23 @@ static bool open_device(struct worker *worker, const struct link_start *request,
 {
     bool is_sandbox = worker->options.is_sandbox;
     struct workshop *workshop;
+    char home[PATH_MAX];
+    char programs[PATH_MAX];
     size_t index;
 
+    if (is_sandbox && !confine(worker->options.cache_dir, !request->is_host, home, error))
+        return false;
+    bool has_cache =
+        cache_make_folder(programs, is_sandbox ? home : worker->options.cache_dir, "programs");
     if (!find_device(request, &index, error) ||
-        !(worker->device = device_open(index, worker->options.program_cache, error)))
+        !(worker->device = device_open(index, has_cache ? programs : NULL, error)))
         return false;
     worker->device->info = request->info;
     if (!(worker->memory = memory_open(worker->device, error)) ||
         !(worker->pipeline = pipeline_open(worker->device, worker->memory, worker->wake, error)) ||
         !(workshop = workshop_open(worker->device, !is_sandbox, error)) ||
-        !start_threads(worker, error))
+        !start_threads(worker, error) ||
+        (is_sandbox && !confine_memory(&worker->device->info, error)))
         return false;
     guests_init(&worker->guests, workshop, worker->memory);
     memory_guard_segments(worker->memory, is_sandbox ? SANDBOX_GUARD_BYTES : 0);

@@ -4,8 +4,8 @@
 #include "proto/channel.h"
 
 struct worker_options {
-    const char *program_cache; /* or NULL */
-    bool is_sandbox;           /* it gets nothing but errands */
+    const char *cache_dir; /* or NULL */
+    bool is_sandbox;       /* it confines itself, and gets nothing but errands */
 };
 
 /* Returns true once the daemon hangs up. It cleans up nothing: the process is to exit. */

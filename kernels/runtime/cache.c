@@ -64,13 +64,22 @@ bool cache_load(const char *path, struct binary *binary)
     return is_intact;
 }
 
-void cache_make_parents(char *path)
+/* Makes the folders that lead to `path`, where they are missing. */
+static void make_parents(char *path)
 {
     for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
         mkdir(path, 0700);
         *slash = '/';
     }
+}
+
+bool cache_make_folder(char path[PATH_MAX], const char *cache_dir, const char *name)
+{
+    if (!cache_dir || snprintf(path, PATH_MAX, "%s/%s/", cache_dir, name) >= PATH_MAX)
+        return false;
+    make_parents(path);
+    return access(path, W_OK) == 0;
 }
 
 void cache_store(const char *path, const struct binary *binary)
@@ -81,7 +90,7 @@ void cache_store(const char *path, const struct binary *binary)
 
     if (snprintf(draft, sizeof draft, "%s.XXXXXX", path) >= (int)sizeof draft)
         return;
-    cache_make_parents(draft);
+    make_parents(draft);
     int fd = mkostemp(draft, O_CLOEXEC);
     if (fd < 0)
         return;

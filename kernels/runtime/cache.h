@@ -21,7 +21,7 @@ bool cache_path(char path[PATH_MAX], const char *folder, const struct device_inf
 
 bool cache_load(const char *path, struct binary *binary);
 
-/* Makes the folders that lead to `path`, where they are missing. */
-void cache_make_parents(char *path);
+/* Makes a folder within the cache, which may be NULL. False unless it can be written. */
+bool cache_make_folder(char path[PATH_MAX], const char *cache_dir, const char *name);
 
 void cache_store(const char *path, const struct binary *binary);

@@ -136,7 +136,7 @@ static bool run(struct engine_call *call, struct error *error)
             usleep(1000);
         return true;
     case ACT_ATTEMPT:
-        break;
+        return reply(call, puppet_attempt(call, script));
     }
     return error_set(error, ERROR_BAD_ARGUMENT, "no such act");
 }

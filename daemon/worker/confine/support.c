@@ -1,4 +1,4 @@
-#include "daemon/worker/support.h"
+#include "daemon/worker/confine/support.h"
 
 #include <errno.h>
 #include <linux/landlock.h>
