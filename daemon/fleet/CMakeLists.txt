@@ -8,8 +8,7 @@ endif()
 if(HCD_TESTS)
   add_library(hcd_fleet_rig STATIC ${PROJECT_SOURCE_DIR}/tests/unit/fleet_rig.c
                                    ${PROJECT_SOURCE_DIR}/tests/unit/errand_rig.c)
-  target_compile_definitions(hcd_fleet_rig PUBLIC HCD_WORKER_PATH="$<TARGET_FILE:hcd-worker>"
-                                                  PUPPET_WORKER_PATH="$<TARGET_FILE:puppet-worker>")
+  target_compile_definitions(hcd_fleet_rig PUBLIC HCD_WORKER_PATH="$<TARGET_FILE:hcd-worker>")
   target_link_libraries(hcd_fleet_rig PUBLIC hcd_fleet PkgConfig::cmocka)
   add_dependencies(hcd_fleet_rig hcd-worker puppet-worker)
 endif()

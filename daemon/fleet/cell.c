@@ -37,7 +37,8 @@ void cell_environment(char *variables[CELL_VARIABLE_LIMIT])
 #ifdef HCD_SANITIZED
     /* A kernel's crash is no finding, and must show as its signal. */
     variables[count++] = "ASAN_OPTIONS=handle_segv=0:handle_sigbus=0:handle_sigfpe=0:"
-                         "detect_leaks=0:protect_shadow_gap=0:allocator_may_return_null=1";
+                         "detect_leaks=0:use_sigaltstack=0:"
+                         "protect_shadow_gap=0:allocator_may_return_null=1";
     variables[count++] = "TSAN_OPTIONS=handle_segv=0:handle_sigbus=0:handle_sigfpe=0:halt_on_error="
                          "1:ignore_noninstrumented_modules=1";
 #endif

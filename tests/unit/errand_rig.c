@@ -25,9 +25,13 @@ static void on_answer(const struct report *report, const void *answer, size_t si
 
 void puppets_open(struct rig *rig)
 {
+    static char program[PATH_MAX];
     const char *id = getenv("HCD_TEST_DEVICE");
 
-    rig->program = PUPPET_WORKER_PATH;
+    assert_non_null(realpath("/proc/self/exe", program));
+    strrchr(program, '/')[1] = '\0';
+    text_append(program, sizeof program, "puppet-worker");
+    rig->program = program;
     rig->on_answer = on_answer;
     if (!rig->id)
         rig->id = id ? id : "cpu0";

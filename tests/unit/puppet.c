@@ -1,6 +1,5 @@
 #include "tests/unit/puppet.h"
 
-#include "daemon/worker/clock.h"
 #include "kernels/engine.h"
 
 #include <stdlib.h>
@@ -32,14 +31,13 @@ static bool relay(struct engine_call *call, bool is_ahead, struct error *error)
 static bool upload(struct engine_call *call, uint64_t piece, struct error *error)
 {
     uint64_t bytes = view_bytes(&call->visits[0].view);
-    double start = clock_seconds();
     cl_mem buffer = stay_allocate(call->stay, piece, error);
 
     for (uint64_t at = 0; at < bytes; at += piece)
         if (!buffer || !engine_upload_ahead(call, buffer, 0, start_of(&call->visits[0]) + at,
                                             MIN(piece, bytes - at), error))
             return false;
-    return reply(call, (uint64_t)((clock_seconds() - start) * 1e6));
+    return true;
 }
 
 /* An operand is a buffer and the offset of its first float. */

@@ -8,7 +8,7 @@ enum act {
     ACT_FAIL,     /* with the code `number`, and `text` as its log */
     ACT_ALLOCATE, /* `number` bytes, which the stay keeps; answers with what is spare */
     ACT_RELAY,    /* visit 0 through the device to visit 1; with uploads ahead if `number` is set */
-    ACT_UPLOAD,   /* visit 0, in pieces of `number` bytes; answers with the microseconds taken */
+    ACT_UPLOAD,   /* visit 0, in pieces of `number` bytes */
     ACT_BUILD,    /* `text` */
     ACT_LAUNCH,   /* kernel `go` of `text`, over `number` items, on placed or wrapped operands */
     ACT_SHELVE,   /* `number` bytes under visit 0's stamp; answers whether they were there */

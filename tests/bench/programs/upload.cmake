@@ -1,0 +1,2 @@
+bench_program(driver_upload bench_opencl)
+bench_program(sandbox_upload hcd_fleet_rig)
