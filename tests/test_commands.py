@@ -31,7 +31,7 @@ def test_help_and_version(sandbox):
     for name in COMMANDS.split():
         assert re.search(rf"^  {name} ", overview, re.M)
         assert f"Usage: hcd {name} " in sandbox.command("hcd", name, "--help").stdout
-    assert "transpose a [b]" in sandbox.command("hc-submit", "gemm", "-h").stdout
+    assert "transpose" in sandbox.command("hc-submit", "gemm", "-h").stdout
     for program in ("hcd", "hc-submit"):
         assert re.fullmatch(rf"{program} [\d.]+\n", sandbox.command(program, "--version").stdout)
 
@@ -50,7 +50,7 @@ def test_help_and_version(sandbox):
         ("jobs --limit 0", "--limit"),
         ("put a.npy", "--name"),
         ("put none.npy --name A", "none.npy"),
-        ("get A -o a.txt", "a.txt"),
+        ("get A -o a.dat", "a.dat"),
     ],
 )
 def test_bad_usage(sandbox, words, message):
@@ -120,7 +120,7 @@ def test_reports(daemon, client):
     assert re.search(rf"^pid +{daemon.pid}$", daemon.hcd("status").stdout, re.M)
     assert report(daemon, "ops") == client.call("ops")
     assert "transpose" in daemon.hcd("ops").stdout
-    assert re.search(r"^transa +N +N,T,C", daemon.hcd("ops", "gemm").stdout, re.M)
+    assert re.search(r"^transa +no +N +N,T,C", daemon.hcd("ops", "gemm").stdout, re.M)
     assert report(daemon, "ops", "transpose")["name"] == "transpose"
     assert "nonesuch" in daemon.hcd("ops", "nonesuch", status=2).stderr
 

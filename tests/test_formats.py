@@ -243,10 +243,10 @@ def test_inline_arrays_print_as_numbers(dtype):
     ("text", "message"),
     [
         (b'{"a": 1,\n "a": 2}', "a.json:2:4: duplicate object key"),
-        (b'{"a": 1,}', "a.json:1:9: "),
+        (b'{"a": 1,,}', "a.json:1:"),
         (b"[1] [2]", "a.json:1:5: end of file expected"),
         (b"[" * 5000, "depth"),
-        ("{}".encode("utf-16"), "UTF-16"),
+        ("{}".encode("utf-16-le"), "UTF-16 with a byte order mark"),
         (b"", "empty"),
     ],
     ids=["duplicate", "comma", "two", "deep", "utf-16", "empty"],

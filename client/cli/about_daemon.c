@@ -94,10 +94,16 @@ static void print_op(const msgpack_object *op)
         {"PARAMETER", "name", STYLE_TEXT},  {"REQUIRED", "required", STYLE_TEXT},
         {"DEFAULT", "default", STYLE_TEXT}, {"CHOICES", "choices", STYLE_TEXT},
         {"MEANING", "help", STYLE_TEXT},    {0}};
+    static const struct column arguments[] = {
+        {"ARGUMENT", "name", STYLE_TEXT}, {"MEANING", "help", STYLE_TEXT}, {0}};
     const msgpack_object *value = value_get(op, "value");
 
     printf("%s: %s\n\n", table_cell(op, "name", STYLE_TEXT).text,
            table_cell(op, "help", STYLE_TEXT).text);
+    if (value_get(op, "arguments")) {
+        table_print(value_get(op, "arguments"), arguments, NULL);
+        return;
+    }
     table_print(value_get(op, "operands"), operands, NULL);
     putchar('\n');
     table_print(value_get(op, "params"), params, "no parameters");
@@ -116,9 +122,18 @@ bool command_ops(struct client *client, struct words words, struct error *error)
         return false;
 
     msgpack_object_array ops = table_rows(&answer.value);
-    for (uint32_t i = 0; i < ops.size && !found; i++)
-        if ((found = value_is(value_get(&ops.ptr[i], "name"), words.items[0])))
-            command_report(client, &ops.ptr[i], print_op);
+    for (uint32_t i = ops.size; i-- > 0;) {
+        if (!value_is(value_get(&ops.ptr[i], "name"), words.items[0]))
+            continue;
+
+        /* The sparse spmv comes last in the list, and is the one that is meant unless with uplo. */
+        if (found && client_has(client, OPTION_JSON))
+            break;
+        if (found)
+            printf("\nWith uplo, it is the routine of BLAS:\n\n");
+        command_report(client, &ops.ptr[i], print_op);
+        found = true;
+    }
     answer_close(&answer);
     return found || error_set(error, ERROR_UNKNOWN_OP, "unknown operation \"%s\"; see hcd ops",
                               words.items[0]);

@@ -1,14 +1,15 @@
 /* The subcommands about jobs. One id gives one report; a label or several ids give a list. */
-#include "client/cli/document.h"
 #include "client/cli/explain.h"
 #include "client/cli/group.h"
 #include "client/cli/outcome.h"
 #include "client/cli/table.h"
+#include "client/cli/tally.h"
 #include "proto/value.h"
 
 #include <inttypes.h>
 
 #define CANCELS_AT_ONCE 256 /* so that the daemon can store many in one transaction */
+#define WAITS_AT_ONCE 8     /* so that it loads the next results while one is written */
 
 static void print_jobs(const msgpack_object *jobs)
 {
@@ -50,6 +51,7 @@ static void print_job(const msgpack_object *job)
 
     table_print_fields(job, fields);
     explain_print(job);
+    table_print_lines(value_get(value_get(job, "error"), "log"));
 }
 
 bool command_jobs(struct client *client, struct words words, struct error *error)
@@ -80,120 +82,97 @@ bool command_job(struct client *client, struct words words, struct error *error)
     return found;
 }
 
-/* What became of each job, as a line at once or as JSON at the end. */
-struct tally {
-    const struct client *client;
-    struct buffer json;
-};
-
-static void tally_begin(struct tally *tally, const struct client *client, bool is_list,
-                        size_t count)
-{
-    tally->client = client;
-    buffer_init(&tally->json);
-    if (is_list)
-        msgpack_pack_array(&tally->json.packer, count);
-}
-
-static void tally_add(struct tally *tally, const msgpack_object *job, const char *state,
+static void tally_job(struct tally *tally, const msgpack_object *job, const char *state,
                       const struct error *failure)
 {
-    msgpack_packer *packer = &tally->json.packer;
     struct cell key = table_cell(job, "key", STYLE_TEXT);
-    FILE *stream = failure ? stderr : stdout;
 
-    msgpack_pack_map(packer, failure ? 4 : 3);
-    pack_uint_field(packer, "id", group_job_id(job));
-    pack_text_field(packer, "key", key.text[0] ? key.text : NULL);
-    pack_text_field(packer, "state", state);
-    if (failure) {
-        pack_text(packer, "error");
-        pack_error(packer, failure);
-    }
-    if (client_has(tally->client, OPTION_JSON))
-        return;
-    fprintf(stream, "job %" PRIu64, group_job_id(job));
-    if (key.text[0])
-        fprintf(stream, " (%s)", key.text);
-    fprintf(stream, " %s%s%s\n", state, failure ? ": " : "", failure ? failure->message : "");
-    fflush(stream);
-}
-
-static bool tally_end(struct tally *tally, bool is_whole, struct error *error)
-{
-    if (is_whole && client_has(tally->client, OPTION_JSON))
-        return document_print(&tally->json, error);
-    buffer_close(&tally->json);
-    return is_whole;
+    if (failure)
+        tally_fail(tally, group_job_id(job), key.text, failure);
+    else
+        tally_add(tally, group_job_id(job), key.text, state, NULL);
 }
 
 /* wait */
 
 static bool check_files(const struct client *client, const msgpack_object *job, struct error *error)
 {
-    struct cell name = table_cell(job, "op", STYLE_TEXT);
-    enum op_id op;
+    struct cell operation = table_cell(job, "op", STYLE_TEXT);
+    struct outputs outputs;
 
-    return !client_has(client, OPTION_OUTPUT) ||
-           (op_find(name.text, strlen(name.text), &op, error) &&
-            outcome_check_files(client, op_get(op), group_job_id(job),
-                                table_cell(job, "key", STYLE_TEXT).text, error));
+    outputs_init(&outputs, operation.text);
+    return destinations_check(client, &outputs, group_job_id(job),
+                              table_cell(job, "key", STYLE_TEXT).text, error);
 }
 
-static bool fetch(struct client *client, const msgpack_object *job, bool prints,
-                  struct error *error)
+static struct hcd_call *start_wait(struct client *client, const msgpack_object *job,
+                                   struct error *error)
 {
     struct hcd_error cause;
     struct hcd_call *call = hcd_start_wait(client->hcd, group_job_id(job), NULL, &cause);
-    struct outcome outcome = {0};
-    struct answer answer;
 
     if (!call)
-        return client_failed(&cause, error);
+        client_failed(&cause, error);
+    return call;
+}
 
-    bool fetched = client_await(client, call, &answer, error);
-    if (fetched && (prints || client_has(client, OPTION_OUTPUT)))
+static bool fetch(struct client *client, const msgpack_object *job, struct hcd_call *call,
+                  bool prints, struct error *error)
+{
+    struct cell operation = table_cell(job, "op", STYLE_TEXT);
+    struct outcome outcome;
+    struct answer answer;
+    bool fetched = call && client_await(client, call, &answer, error);
+
+    if (!fetched)
+        return false;
+    if (prints || client_has(client, OPTION_OUTPUT)) {
         fetched =
-            outcome_open(&outcome, &answer, error) &&
+            outcome_open(&outcome, operation.text, &answer, error) &&
             outcome_write_files(client, &outcome, table_cell(job, "key", STYLE_TEXT).text, error) &&
             (!prints || outcome_print(client, &outcome, error));
-    outcome_close(&outcome);
+        outcome_close(&outcome);
+    }
     answer_close(&answer);
     return fetched;
 }
 
-static bool is_daemon_gone(const struct error *error)
+/* Where the files suit no job at all, the fault is the command's. */
+static bool check_group_files(const struct client *client, msgpack_object_array jobs,
+                              struct error *error)
 {
-    return error->code == ERROR_DISCONNECTED || error->code == ERROR_STOPPING;
+    if (jobs.size > 1 && !destinations_differ(client, error))
+        return false;
+    for (uint32_t i = jobs.size; i-- > 0;)
+        if (check_files(client, &jobs.ptr[i], error))
+            return true;
+    return error_context(error, "job %" PRIu64, group_job_id(jobs.ptr));
 }
 
 static bool wait_for_all(struct client *client, msgpack_object_array jobs, struct error *error)
 {
-    uint32_t failures = 0, at = 0;
+    struct hcd_call *calls[WAITS_AT_ONCE];
+    uint32_t started = 0, at = 0;
     struct tally tally;
 
-    if (jobs.size > 1 && !outcome_files_differ(client))
-        return error_set(error, ERROR_BAD_ARGUMENT,
-                         "%u jobs would write one file; put {key} or {id} in its name", jobs.size);
-    for (uint32_t i = 0; i < jobs.size; i++)
-        if (!check_files(client, &jobs.ptr[i], error))
-            return error_context(error, "job %" PRIu64, group_job_id(&jobs.ptr[i]));
-
-    tally_begin(&tally, client, true, jobs.size);
+    if (!check_group_files(client, jobs, error))
+        return false;
+    tally_begin(&tally, client, true);
     for (; at < jobs.size; at++) {
-        if (fetch(client, &jobs.ptr[at], false, error)) {
-            tally_add(&tally, &jobs.ptr[at], "done", NULL);
-            continue;
-        }
-        if (is_daemon_gone(error))
+        while (started < MIN(at + WAITS_AT_ONCE, jobs.size) &&
+               (calls[started % WAITS_AT_ONCE] = start_wait(client, &jobs.ptr[started], error)))
+            started++;
+        if (started == at)
             break;
-        failures++;
-        tally_add(&tally, &jobs.ptr[at], error->code == ERROR_CANCELLED ? "cancelled" : "failed",
-                  error);
+
+        bool fetched = fetch(client, &jobs.ptr[at], calls[at % WAITS_AT_ONCE], false, error);
+        if (!fetched && tally_must_stop(client, error))
+            break;
+        tally_job(&tally, &jobs.ptr[at], "done", fetched ? NULL : error);
     }
-    return tally_end(&tally, at == jobs.size, error) &&
-           (failures == 0 || error_set(error, ERROR_DEPENDENCY_FAILED,
-                                       "%u of %u jobs did not succeed", failures, jobs.size));
+    for (uint32_t i = at + 1; i < started; i++)
+        hcd_abandon(calls[i % WAITS_AT_ONCE]);
+    return tally_end(&tally, at == jobs.size, error);
 }
 
 bool command_wait(struct client *client, struct words words, struct error *error)
@@ -203,17 +182,18 @@ bool command_wait(struct client *client, struct words words, struct error *error
     msgpack_object_array jobs = group.list.via.array;
 
     if (succeeded && words.count == 1)
-        succeeded = check_files(client, jobs.ptr, error) && fetch(client, jobs.ptr, true, error);
+        succeeded = check_files(client, jobs.ptr, error) &&
+                    fetch(client, jobs.ptr, start_wait(client, jobs.ptr, error), true, error);
     else if (succeeded)
         succeeded = wait_for_all(client, jobs, error);
     group_close(&group);
     return succeeded;
 }
 
-/* cancel */
+/* cancel and retry */
 
-static struct hcd_call *start_cancel(struct client *client, const msgpack_object *job,
-                                     struct error *error)
+static struct hcd_call *start_change(struct client *client, const char *method,
+                                     const msgpack_object *job, struct error *error)
 {
     struct buffer params;
     msgpack_packer *packer = buffer_init(&params);
@@ -223,7 +203,7 @@ static struct hcd_call *start_cancel(struct client *client, const msgpack_object
     msgpack_pack_array(packer, 1);
     msgpack_pack_uint64(packer, group_job_id(job));
     if (buffer_check(&params, error) &&
-        !(call = hcd_start_request(client->hcd, "cancel", params.bytes, params.size, NULL, &cause)))
+        !(call = hcd_start_request(client->hcd, method, params.bytes, params.size, NULL, &cause)))
         client_failed(&cause, error);
     buffer_close(&params);
     return call;
@@ -237,14 +217,14 @@ static bool cancel_some(struct client *client, const msgpack_object *jobs, size_
     bool cancelled = true;
 
     for (size_t i = count; cancelled && i-- > 0;)
-        cancelled = (calls[i] = start_cancel(client, &jobs[i], error));
+        cancelled = (calls[i] = start_change(client, "cancel", &jobs[i], error));
     for (size_t i = 0; i < count; i++) {
         struct answer answer;
 
         if (!cancelled) {
             hcd_abandon(calls[i]);
         } else if ((cancelled = client_await(client, calls[i], &answer, error))) {
-            tally_add(tally, &jobs[i], table_cell(&answer.value, NULL, STYLE_TEXT).text, NULL);
+            tally_job(tally, &jobs[i], table_cell(&answer.value, NULL, STYLE_TEXT).text, NULL);
             answer_close(&answer);
         }
     }
@@ -258,7 +238,7 @@ bool command_cancel(struct client *client, struct words words, struct error *err
     bool cancelled = group_select(&group, client, words, error);
     size_t left = group.list.via.array.size;
 
-    tally_begin(&tally, client, words.count != 1, left);
+    tally_begin(&tally, client, words.count != 1);
     while (cancelled && left > 0) {
         size_t count = MIN(left, CANCELS_AT_ONCE);
 
@@ -267,4 +247,73 @@ bool command_cancel(struct client *client, struct words words, struct error *err
     }
     group_close(&group);
     return tally_end(&tally, cancelled, error);
+}
+
+static bool retry_one(struct client *client, const msgpack_object *job, struct error *error)
+{
+    struct hcd_call *call = start_change(client, "retry", job, error);
+    struct answer answer;
+
+    if (!call || !client_await(client, call, &answer, error))
+        return false;
+    answer_close(&answer);
+    return true;
+}
+
+static bool retry_ids(struct client *client, msgpack_object_array jobs, struct error *error)
+{
+    struct tally tally;
+    uint32_t at = 0;
+
+    tally_begin(&tally, client, jobs.size != 1);
+    for (; at < jobs.size; at++) {
+        bool is_queued = retry_one(client, &jobs.ptr[at], error);
+
+        if (!is_queued && (jobs.size == 1 || tally_must_stop(client, error)))
+            break;
+        tally_job(&tally, &jobs.ptr[at], "queued", is_queued ? NULL : error);
+    }
+    return tally_end(&tally, at == jobs.size, error);
+}
+
+static void print_retried(const msgpack_object *answer)
+{
+    msgpack_object_array refused = table_rows(value_get(answer, "refused"));
+    struct cell count = table_cell(answer, "retried", STYLE_COUNT);
+
+    printf("%s job%s queued again\n", count.text, strcmp(count.text, "1") == 0 ? "" : "s");
+    for (uint32_t i = 0; i < refused.size; i++)
+        fprintf(stderr, "job %" PRIu64 " was refused: %s\n", group_job_id(&refused.ptr[i]),
+                table_cell(&refused.ptr[i], "error.message", STYLE_TEXT).text);
+}
+
+static bool retry_label(struct client *client, struct error *error)
+{
+    struct buffer params;
+    msgpack_packer *packer = buffer_init(&params);
+    struct answer answer;
+
+    msgpack_pack_array(packer, 1);
+    msgpack_pack_map(packer, 1);
+    pack_text_field(packer, "label", client_option(client, OPTION_LABEL));
+    if (!client_ask(client, "retry", &params, &answer, error))
+        return false;
+
+    uint32_t refused = table_rows(value_get(&answer.value, "refused")).size;
+    command_report(client, &answer.value, print_retried);
+    answer_close(&answer);
+    return refused == 0 ||
+           error_set(error, ERROR_DEPENDENCY_FAILED, "%u could not be retried", refused);
+}
+
+bool command_retry(struct client *client, struct words words, struct error *error)
+{
+    struct group group = {0};
+    bool retried = words.count == 0 && client_has(client, OPTION_LABEL)
+                       ? retry_label(client, error)
+                       : group_select(&group, client, words, error) &&
+                             retry_ids(client, group.list.via.array, error);
+
+    group_close(&group);
+    return retried;
 }

@@ -67,3 +67,13 @@ void bar_clear(struct bar *bar)
         fputs(ERASE_LINE, stderr);
     bar->is_drawn = false;
 }
+
+void bar_report(void *file_bar, uint64_t done, uint64_t total)
+{
+    struct file_bar *file = file_bar;
+
+    /* What goes to standard output may be on the same terminal, and must not be erased. */
+    if (file->bar.is_on_terminal &&
+        !(strcmp(file->path, "/dev/stdout") == 0 && isatty(STDOUT_FILENO)))
+        bar_show(&file->bar, file->path, total ? (double)done / (double)total : 0);
+}

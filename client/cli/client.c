@@ -10,7 +10,7 @@
 
 enum exit_status { EXIT_DONE, EXIT_FAILED, EXIT_BAD_INPUT, EXIT_NO_DAEMON };
 
-static enum exit_status exit_status_of(const struct client *client, enum error_code code)
+bool client_is_bad_input(enum error_code code)
 {
     switch (code) {
     case ERROR_BAD_MESSAGE:
@@ -23,14 +23,21 @@ static enum exit_status exit_status_of(const struct client *client, enum error_c
     case ERROR_NOT_FOUND:
     case ERROR_EXISTS:
     case ERROR_KEY_CONFLICT:
-        return EXIT_BAD_INPUT;
-    case ERROR_NO_DAEMON:
-    case ERROR_DISCONNECTED:
-    case ERROR_STOPPING:
-        return EXIT_NO_DAEMON;
+    case ERROR_BAD_PROGRAM:
+        return true;
     default:
-        return client->is_cut_off ? EXIT_NO_DAEMON : EXIT_FAILED;
+        return false;
     }
+}
+
+static enum exit_status exit_status_of(const struct client *client, enum error_code code)
+{
+    if (client_is_bad_input(code))
+        return EXIT_BAD_INPUT;
+    if (client->is_cut_off || code == ERROR_NO_DAEMON || code == ERROR_DISCONNECTED ||
+        code == ERROR_STOPPING)
+        return EXIT_NO_DAEMON;
+    return EXIT_FAILED;
 }
 
 int client_main(const char *program, int argc, char **argv,

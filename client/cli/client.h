@@ -5,6 +5,8 @@
 #include "client/include/hcd.h"
 #include "client/lib/buffer.h"
 
+#include <stdio.h>
+
 struct client {
     const char *program;
     struct arguments arguments;
@@ -35,9 +37,13 @@ static inline const char *client_option(const struct client *client, enum option
     return arguments_value(&client->arguments, id);
 }
 
-/* Takes over an error of libhcd. False, as error_set is. */
+/* Whether the exit status for such an error is that of bad usage or input. */
+bool client_is_bad_input(enum error_code code);
+
+/* Takes over an error of libhcd, and prints its log. False, as error_set is. */
 static inline bool client_failed(const struct hcd_error *cause, struct error *error)
 {
+    fputs(cause->log, stderr);
     return error_set(error, (enum error_code)cause->code, "%s", cause->message);
 }
 

@@ -31,10 +31,13 @@ static const struct command commands[] = {
     {"wait", "ID... | --label L", "wait for jobs; -o FILE may have {id} and {key}", 0, ANY,
      TAKES(LABEL) | TAKES(OUTPUT), command_wait},
     {"cancel", "ID... | --label L", "cancel jobs", 0, ANY, TAKES(LABEL), command_cancel},
+    {"retry", "ID... | --label L", "queue failed and cancelled jobs again", 0, ANY, TAKES(LABEL),
+     command_retry},
     {"arrays", "", "list your arrays", 0, 0, 0, command_arrays},
     {"put", "FILE --name NAME", "load a file as a named array", 1, 1,
-     TAKES(NAME) | TAKES(PERSIST) | TAKES(REPLACE), command_put},
-    {"get", "NAME [-o FILE]", "save or show a named array", 1, 1, TAKES(OUTPUT), command_get},
+     TAKES(NAME) | TAKES(PERSIST) | TAKES(REPLACE) | TAKES(DENSE) | TAKES(BYTES), command_put},
+    {"get", "NAME [-o FILE]", "save or show a named array", 1, 1, TAKES(OUTPUT) | TAKES(BYTES),
+     command_get},
     {"rm", "NAME...", "remove named arrays", 1, ANY, 0, command_rm},
     {"exec", "-- PROGRAM...", "run a program on the drop-in BLAS", 1, ANY, TAKES(REPORT),
      command_exec},
@@ -79,6 +82,7 @@ static void print_overview(void)
     printf("  %-26s%s\n", "serve", "run the daemon");
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         printf("  %-26s%s\n", synopsis(&commands[i]).text, commands[i].help);
+    printf("  %-26s%s\n", "check PROGRAM.hsp", "check a sparse program; --emit prints its OpenCL");
     arguments_print_options(TAKES_COMMON);
     printf("\nExit status: 0 done, 1 the job failed, 2 bad usage or input, 3 no daemon.\n");
 }

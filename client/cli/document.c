@@ -1,5 +1,7 @@
 #include "client/cli/document.h"
 
+#include "client/cli/bar.h"
+#include "client/formats/encoding.h"
 #include "client/formats/json.h"
 #include "client/formats/output.h"
 #include "proto/text.h"
@@ -74,11 +76,10 @@ static bool adopt(msgpack_zone *zone, char *bytes, struct error *error)
     return error_no_memory(error);
 }
 
-static bool is_json(const char *path, unsigned char first_byte)
+static bool is_json(const char *path, const struct buffer *file)
 {
-    const unsigned char byte_order_mark = 0xef;
-
-    return has_extension(path, ".json") || first_byte < 0x80 || first_byte == byte_order_mark;
+    return has_extension(path, ".json") || (unsigned char)file->bytes[0] < 0x80 ||
+           encoding_of(file->bytes, file->size).mark_size > 0;
 }
 
 bool document_read(const char *path, msgpack_zone *zone, msgpack_object *value, struct error *error)
@@ -90,7 +91,7 @@ bool document_read(const char *path, msgpack_zone *zone, msgpack_object *value, 
     buffer_init(&file);
 
     bool was_read = read_file(path, name, &file, error);
-    if (was_read && !is_json(path, file.bytes[0])) {
+    if (was_read && !is_json(path, &file)) {
         packed = (msgpack_sbuffer){.data = file.bytes, .size = file.size};
     } else {
         was_read = was_read && json_to_msgpack(name, file.bytes, file.size, &packed, error);
@@ -101,6 +102,29 @@ bool document_read(const char *path, msgpack_zone *zone, msgpack_object *value, 
     if (!packed_check(packed.data, packed.size, error))
         return error_context(error, "%s", name);
     return document_decode(packed.data, packed.size, zone, value, error);
+}
+
+bool document_read_source(const char *path, msgpack_zone *zone, msgpack_object *source,
+                          struct error *error)
+{
+    static const char spir_v[] = {0x03, 0x02, 0x23, 0x07};
+    struct buffer file;
+    size_t length;
+    char *text;
+
+    buffer_init(&file);
+
+    bool was_read = read_file(path, path, &file, error);
+    if (!adopt(zone, file.bytes, error) || !was_read)
+        return false;
+    if (file.size >= sizeof spir_v && memcmp(file.bytes, spir_v, sizeof spir_v) == 0) {
+        *source = (msgpack_object){MSGPACK_OBJECT_BIN, .via.bin = {file.size, file.bytes}};
+        return true;
+    }
+    if (!encoding_decode(file.bytes, file.size, &text, &length, error))
+        return error_context(error, "%s", path);
+    *source = (msgpack_object){MSGPACK_OBJECT_STR, .via.str = {length, text}};
+    return adopt(zone, text, error);
 }
 
 bool document_check_output(const char *path, struct error *error)
@@ -137,7 +161,14 @@ bool document_write_json(const char *path, struct buffer *buffer, struct error *
         buffer_close(buffer);
         return false;
     }
-    if (print_json(output.stream, buffer, error))
+
+    struct file_bar bar = {bar_begin(), path};
+    output.progress = (struct progress){bar_report, &bar};
+
+    bool printed = print_json(output.stream, buffer, error);
+    output.progress.report = NULL;
+    bar_clear(&bar.bar);
+    if (printed)
         return output_commit(&output, error);
     output_discard(&output);
     return false;

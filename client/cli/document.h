@@ -20,3 +20,7 @@ bool document_check_output(const char *path, struct error *error);
 bool document_write(const char *path, struct buffer *buffer, struct error *error);
 bool document_write_json(const char *path, struct buffer *buffer, struct error *error);
 bool document_print(struct buffer *buffer, struct error *error);
+
+/* A program's text, as a string in UTF-8; or SPIR-V, as binary. It lives in `zone`. */
+bool document_read_source(const char *path, msgpack_zone *zone, msgpack_object *source,
+                          struct error *error);

@@ -1,11 +1,12 @@
 #include "client/cli/draft.h"
 
 #include "client/cli/document.h"
+#include "client/cli/values.h"
 #include "proto/value.h"
 
 #include <assert.h>
-#include <errno.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
 
@@ -48,28 +49,99 @@ static bool set_param(struct draft *draft, const struct param_spec *param, msgpa
     return call_set_param(&draft->call, param, &value, error);
 }
 
-static bool set_operation(struct draft *draft, const char *name, struct error *error)
+bool draft_add_value(struct hcd_job *job,
+                     void (*set)(struct hcd_job *, const char *, const void *, size_t),
+                     const char *name, const msgpack_object *value, struct error *error)
+{
+    struct buffer buffer;
+
+    msgpack_pack_object(buffer_init(&buffer), *value);
+    set(job, name, buffer.bytes, buffer.size);
+
+    bool packed = buffer_check(&buffer, error);
+    buffer_close(&buffer);
+    return packed;
+}
+
+/* What the words name counts as a document's `args` do, where two operations share a name. */
+static bool means_routine(const char *name, const struct arguments *arguments)
+{
+    for (size_t i = 0; i < arguments->word_count; i++) {
+        size_t length = arguments_name_length(arguments->words[i]);
+        msgpack_object_kv pair = {text_value(arguments->words[i], length), flag_value(true)};
+        enum procedure_id id;
+
+        if (!procedure_find(name, strlen(name),
+                            &(msgpack_object){MSGPACK_OBJECT_MAP, .via.map = {1, &pair}}, &id))
+            return true;
+    }
+    return false;
+}
+
+static bool set_operation(struct draft *draft, const char *name, const msgpack_object *args,
+                          const struct arguments *arguments, struct error *error)
 {
     enum op_id id;
 
+    if (procedure_find(name, strlen(name), args, &draft->procedure) &&
+        !means_routine(name, arguments)) {
+        draft->name = procedure_get(draft->procedure)->name;
+        draft->args = args ? *args : (msgpack_object){.type = MSGPACK_OBJECT_MAP};
+        return true;
+    }
     if (!op_find(name, strlen(name), &id, error))
         return false;
     draft->op = op_get(id);
+    draft->name = draft->op->name;
     call_init(&draft->call, id);
     return true;
 }
 
 /* Documents */
 
-static bool take_argument(struct draft *draft, const msgpack_object_kv *pair, const char *folder,
-                          struct error *error)
+static bool rebase_path(struct draft *draft, msgpack_object_str *path, msgpack_object_str folder,
+                        struct error *error)
+{
+    char *joined = msgpack_zone_malloc(draft->zone, (size_t)folder.size + path->size);
+
+    if (!joined)
+        return error_no_memory(error);
+    memcpy(joined, folder.ptr, folder.size);
+    memcpy(joined + folder.size, path->ptr, path->size);
+    *path = (msgpack_object_str){folder.size + path->size, joined};
+    return true;
+}
+
+/* Makes each {"file": PATH} inside a value start from the document's folder. */
+static bool rebase(struct draft *draft, const msgpack_object *value, msgpack_object_str folder,
+                   struct error *error)
+{
+    bool is_map = value->type == MSGPACK_OBJECT_MAP;
+    uint32_t count = is_map                                ? value->via.map.size
+                     : value->type == MSGPACK_OBJECT_ARRAY ? value->via.array.size
+                                                           : 0;
+
+    for (uint32_t i = 0; i < count; i++) {
+        const msgpack_object *child =
+            is_map ? &value->via.map.ptr[i].val : &value->via.array.ptr[i];
+        const msgpack_object *path = value_get(child, "file");
+        bool is_relative = path && child->via.map.size == 1 && path->type == MSGPACK_OBJECT_STR &&
+                           path->via.str.size > 0 && path->via.str.ptr[0] != '/';
+
+        if (is_relative ? !rebase_path(draft, &child->via.map.ptr->val.via.str, folder, error)
+                        : !rebase(draft, child, folder, error))
+            return false;
+    }
+    return true;
+}
+
+static bool take_argument(struct draft *draft, const msgpack_object_kv *pair, struct error *error)
 {
     msgpack_object_str name = pair->key.via.str;
     int operand = op_operand_index(draft->op, name.ptr, name.size);
 
     if (operand >= 0) {
-        draft->operands[operand].descriptor = pair->val;
-        draft->operands[operand].folder = folder;
+        draft->operands[operand] = pair->val;
         return true;
     }
 
@@ -78,18 +150,27 @@ static bool take_argument(struct draft *draft, const msgpack_object_kv *pair, co
            (pair->val.type == MSGPACK_OBJECT_NIL || set_param(draft, param, pair->val, error));
 }
 
-static bool take_job(struct draft *draft, const msgpack_object *job, const char *folder,
-                     struct error *error)
+static const char *file_name_of(const char *path)
 {
-    const msgpack_object *args = value_get(job, "args");
+    const char *slash = strrchr(path, '/');
+
+    return slash ? slash + 1 : path;
+}
+
+static bool take_job(struct draft *draft, const struct origin *origin,
+                     const struct arguments *arguments, struct error *error)
+{
+    const msgpack_object *job = origin->job, *args = value_get(job, "args");
+    msgpack_object_str folder = {file_name_of(origin->path) - origin->path, origin->path};
     char name[LIMIT_NAME_BYTES + 1];
 
     if (!value_map(job, "the job", job_keys, error) ||
         !value_text(value_get(job, "op"), "op", name, sizeof name, error) ||
-        !set_operation(draft, name, error) || !value_map(args, "args", NULL, error))
+        !set_operation(draft, name, args, arguments, error) ||
+        !value_map(args, "args", NULL, error) || !rebase(draft, args, folder, error))
         return false;
-    for (uint32_t i = 0; i < args->via.map.size; i++)
-        if (!take_argument(draft, &args->via.map.ptr[i], folder, error))
+    for (uint32_t i = 0; draft->op && i < args->via.map.size; i++)
+        if (!take_argument(draft, &args->via.map.ptr[i], error))
             return false;
     for (const char *const *key = option_keys; *key; key++)
         if (value_get(job, *key))
@@ -97,106 +178,28 @@ static bool take_job(struct draft *draft, const msgpack_object *job, const char 
     return true;
 }
 
-static bool take_document(struct draft *draft, const char *path, struct error *error)
-{
-    const char *slash = strrchr(path, '/');
-    size_t length = slash ? slash + 1 - path : 0;
-    char *folder = msgpack_zone_malloc(draft->zone, length + 1);
-    msgpack_object job;
-
-    if (!folder)
-        return error_no_memory(error);
-    memcpy(folder, path, length);
-    folder[length] = '\0';
-    if (!document_read(path, draft->zone, &job, error))
-        return false;
-    return take_job(draft, &job, folder, error) ||
-           error_context(error, "%s", strcmp(path, "-") == 0 ? "standard input" : path);
-}
-
-static bool is_document(const char *word)
+bool draft_is_document(const char *word)
 {
     return strcmp(word, "-") == 0 || document_has_extension(word) || strchr(word, '/');
 }
 
+bool draft_is_further_document(const char *word)
+{
+    return document_has_extension(word) && !arguments_name_length(word);
+}
+
+void origin_locate(const struct origin *origin, struct error *error)
+{
+    const char *name =
+        origin->path && strcmp(origin->path, "-") == 0 ? "standard input" : origin->path;
+
+    if (origin->position > 0)
+        error_format_context(error, "%s, job %zu", name, origin->position);
+    else if (name)
+        error_format_context(error, "%s", name);
+}
+
 /* Values on the command line */
-
-static msgpack_object text_value(const char *text, size_t length)
-{
-    return (msgpack_object){MSGPACK_OBJECT_STR, .via.str = {(uint32_t)length, text}};
-}
-
-static msgpack_object number_value(double number)
-{
-    return (msgpack_object){MSGPACK_OBJECT_FLOAT64, .via.f64 = number};
-}
-
-static msgpack_object flag_value(bool flag)
-{
-    return (msgpack_object){MSGPACK_OBJECT_BOOLEAN, .via.boolean = flag};
-}
-
-/* An empty list with room for `count`. */
-static bool new_list(struct draft *draft, size_t count, msgpack_object *list, struct error *error)
-{
-    msgpack_object *items = msgpack_zone_malloc(draft->zone, count * sizeof *items);
-
-    *list = (msgpack_object){MSGPACK_OBJECT_ARRAY, .via.array = {0, items}};
-    return items || error_no_memory(error);
-}
-
-static void append_item(msgpack_object *list, msgpack_object item)
-{
-    list->via.array.ptr[list->via.array.size++] = item;
-}
-
-static bool scan_number(const char **text, double *number)
-{
-    char *end;
-
-    errno = 0;
-    *number = strtod(*text, &end);
-    if (end == *text || (errno == ERANGE && isinf(*number)))
-        return false;
-    *text = end + strspn(end, " ");
-    return true;
-}
-
-/* 2, 2j, 1+2j or [1,2]. */
-static bool scan_scalar(const char *text, struct scalar *scalar)
-{
-    bool is_list = text[0] == '[';
-
-    *scalar = (struct scalar){0};
-    text += is_list;
-    if (!scan_number(&text, &scalar->re))
-        return false;
-    if (is_list)
-        return *text++ == ',' && scan_number(&text, &scalar->im) && strcmp(text, "]") == 0;
-    if (*text == '+' || *text == '-')
-        return scan_number(&text, &scalar->im) && strcasecmp(text, "j") == 0;
-    if (strcasecmp(text, "j") == 0)
-        *scalar = (struct scalar){0, scalar->re};
-    return !*text || strcasecmp(text, "j") == 0;
-}
-
-static bool parse_scalar(struct draft *draft, const char *name, const char *text,
-                         msgpack_object *value, struct error *error)
-{
-    struct scalar scalar;
-
-    if (!scan_scalar(text, &scalar))
-        return error_set(error, ERROR_BAD_ARGUMENT,
-                         "%s must be a number, such as 2, 1+2j or [1,2], not \"%s\"", name, text);
-    *value = number_value(scalar.re);
-    if (scalar.im == 0)
-        return true;
-    if (!new_list(draft, 2, value, error))
-        return false;
-    append_item(value, number_value(scalar.re));
-    append_item(value, number_value(scalar.im));
-    return true;
-}
 
 /* 2, 1,2,3 or [1,2,3]. A list of one becomes its number. */
 static bool parse_reals(struct draft *draft, const struct param_spec *param, const char *text,
@@ -206,13 +209,13 @@ static bool parse_reals(struct draft *draft, const struct param_spec *param, con
     const char *at = text + has_brackets;
     double number;
 
-    if (!new_list(draft, param->count, value, error))
+    if (!list_new(draft->zone, param->count, value, error))
         return false;
     for (int i = 0; i < param->count && (i == 0 || *at == ','); i++) {
         at += i > 0;
-        if (!scan_number(&at, &number))
+        if (!text_scan_number(&at, &number))
             break;
-        append_item(value, number_value(number));
+        list_add(value, number_value(number));
     }
     if ((int)value->via.array.size != param->count || strcmp(at, has_brackets ? "]" : "") != 0)
         return error_set(error, ERROR_BAD_ARGUMENT, "%s must be %d real number%s, not \"%s\"",
@@ -240,7 +243,7 @@ bool draft_set_param(struct draft *draft, const struct param_spec *param, const 
     bool is_false = strcasecmp(text, "false") == 0 || strcmp(text, "0") == 0;
     msgpack_object value = text_value(text, strlen(text));
 
-    if (param->kind == PARAM_SCALAR && !parse_scalar(draft, param->name, text, &value, error))
+    if (param->kind == PARAM_SCALAR && !scalar_value(draft->zone, param->name, text, &value, error))
         return false;
     if (param->kind == PARAM_REALS && !parse_reals(draft, param, text, &value, error))
         return false;
@@ -249,23 +252,6 @@ bool draft_set_param(struct draft *draft, const struct param_spec *param, const 
     if (param->kind == PARAM_FLAG && (is_true || is_false))
         value = flag_value(is_true);
     return set_param(draft, param, value, error);
-}
-
-/* @NAME, or a file. */
-static bool set_operand(struct draft *draft, int operand, const char *text, struct error *error)
-{
-    msgpack_object_kv *pair = msgpack_zone_malloc(draft->zone, sizeof *pair);
-    bool is_ref = text[0] == '@';
-    const char *form = is_ref ? "ref" : "file";
-
-    if (!pair)
-        return error_no_memory(error);
-    *pair = (msgpack_object_kv){text_value(form, strlen(form)),
-                                text_value(text + is_ref, strlen(text + is_ref))};
-    draft->operands[operand].descriptor =
-        (msgpack_object){MSGPACK_OBJECT_MAP, .via.map = {1, pair}};
-    draft->operands[operand].folder = "";
-    return true;
 }
 
 /* NAME=VALUE. It replaces what a document says; `seen` has the operands that such words gave. */
@@ -283,7 +269,7 @@ static bool take_named_word(struct draft *draft, const char *word, unsigned *see
     if (*seen & 1U << operand)
         return error_set(error, ERROR_BAD_ARGUMENT, "%.*s is given twice", (int)length, word);
     *seen |= 1U << operand;
-    return set_operand(draft, operand, word + length + 1, error);
+    return array_value(draft->zone, word + length + 1, &draft->operands[operand], error);
 }
 
 static bool take_positional_word(struct draft *draft, const char *word, struct error *error)
@@ -292,21 +278,30 @@ static bool take_positional_word(struct draft *draft, const char *word, struct e
 
     for (int i = 0; i < count; i++)
         if (!draft_has_operand(draft, i))
-            return set_operand(draft, i, word, error);
+            return array_value(draft->zone, word, &draft->operands[i], error);
     return error_set(error, ERROR_BAD_ARGUMENT, "%s takes %d array%s, so \"%s\" is one too many",
                      draft->op->name, count, count == 1 ? "" : "s", word);
 }
 
-static bool take_words(struct draft *draft, const char **words, size_t count, struct error *error)
+static bool take_words(struct draft *draft, const struct arguments *arguments, bool has_document,
+                       struct error *error)
 {
     unsigned seen = 0;
 
-    for (size_t i = 0; i < count; i++)
-        if (arguments_name_length(words[i]) && !take_named_word(draft, words[i], &seen, error))
-            return false;
-    for (size_t i = 0; i < count; i++)
-        if (!arguments_name_length(words[i]) && !take_positional_word(draft, words[i], error))
-            return false;
+    /* Named ones go first, so that positional ones fill the places that are left. */
+    for (int is_named = 1; is_named >= 0; is_named--) {
+        for (size_t i = 1; i < arguments->word_count; i++) {
+            const char *word = arguments->words[i];
+
+            if ((arguments_name_length(word) > 0) != is_named ||
+                (has_document && draft_is_further_document(word)))
+                continue;
+            if (!draft->op ? !draft_take_for_procedure(draft, word, error)
+                : is_named ? !take_named_word(draft, word, &seen, error)
+                           : !take_positional_word(draft, word, error))
+                return false;
+        }
+    }
     return true;
 }
 
@@ -321,7 +316,7 @@ static bool split_option(struct draft *draft, const struct arguments *arguments,
     for (size_t i = 0; i < arguments->option_count; i++)
         if (arguments->options[i].id == id)
             most += strlen(arguments->options[i].value) + 1;
-    if (!new_list(draft, most, list, error))
+    if (!list_new(draft->zone, most, list, error))
         return false;
     for (size_t i = 0; i < arguments->option_count; i++) {
         const char *at = arguments->options[i].id == id ? arguments->options[i].value : NULL;
@@ -329,7 +324,7 @@ static bool split_option(struct draft *draft, const struct arguments *arguments,
         while (at) {
             size_t length = strcspn(at, ",");
 
-            append_item(list, text_value(at, length));
+            list_add(list, text_value(at, length));
             at = at[length] ? at + length + 1 : NULL;
         }
     }
@@ -370,10 +365,38 @@ static bool take_timeout(struct draft *draft, const char *text, struct error *er
     const char *rest = text;
     double seconds;
 
-    if (!scan_number(&rest, &seconds) || *rest || !isfinite(seconds) || seconds <= 0)
+    if (!text_scan_number(&rest, &seconds) || *rest || !isfinite(seconds) || seconds <= 0)
         return error_set(error, ERROR_BAD_ARGUMENT,
                          "--timeout must be a number of seconds above 0, not \"%s\"", text);
     settings_set(&draft->options, "timeout", number_value(seconds));
+    return true;
+}
+
+static bool take_key(struct draft *draft, const char *pattern, const struct origin *origin,
+                     struct error *error)
+{
+    const size_t size = LIMIT_NAME_BYTES + 2; /* one that is cut short is still too long */
+    const char *name = origin->path ? file_name_of(origin->path) : draft->name;
+    const char *extension = strrchr(name, '.');
+    char *key = msgpack_zone_malloc(draft->zone, size);
+
+    if (!key)
+        return error_no_memory(error);
+    for (key[0] = '\0'; *pattern;) {
+        if (strncmp(pattern, "{name}", strlen("{name}")) == 0) {
+            text_append(key, size, "%.*s",
+                        (int)(extension ? (size_t)(extension - name) : strlen(name)), name);
+            if (origin->position > 0)
+                text_append(key, size, "-%zu", origin->position);
+            pattern += strlen("{name}");
+        } else if (strncmp(pattern, "{number}", strlen("{number}")) == 0) {
+            text_append(key, size, "%zu", MAX(origin->serial, 1));
+            pattern += strlen("{number}");
+        } else {
+            text_append(key, size, "%c", *pattern++);
+        }
+    }
+    settings_set(&draft->options, "key", word_value(key));
     return true;
 }
 
@@ -381,7 +404,7 @@ static bool take_options(struct draft *draft, const struct arguments *arguments,
                          struct error *error)
 {
     static const char *const text_keys[OPTION_COUNT] = {
-        [OPTION_PRIORITY] = "priority", [OPTION_KEY] = "key", [OPTION_LABEL] = "label"};
+        [OPTION_PRIORITY] = "priority", [OPTION_LABEL] = "label"};
     const char *timeout = arguments_value(arguments, OPTION_TIMEOUT);
 
     for (enum option_id id = 0; id < OPTION_COUNT; id++) {
@@ -395,18 +418,23 @@ static bool take_options(struct draft *draft, const struct arguments *arguments,
            (!arguments_has(arguments, OPTION_AFTER) || take_after(draft, arguments, error));
 }
 
-bool draft_read(struct draft *draft, const struct arguments *arguments, struct error *error)
+bool draft_read(struct draft *draft, const struct arguments *arguments, const struct origin *origin,
+                struct error *error)
 {
-    const char *first = arguments->words[0];
+    const char *key = arguments_value(arguments, OPTION_KEY);
 
     *draft = (struct draft){.zone = msgpack_zone_new(MSGPACK_ZONE_CHUNK_SIZE)};
     if (!draft->zone)
         return error_no_memory(error);
-    if (is_document(first) ? !take_document(draft, first, error)
-                           : !set_operation(draft, first, error))
+    if (!origin->job && !set_operation(draft, arguments->words[0], NULL, arguments, error))
         return false;
-    return take_words(draft, arguments->words + 1, arguments->word_count - 1, error) &&
-           take_options(draft, arguments, error);
+    if (origin->job && !take_job(draft, origin, arguments, error)) {
+        if (origin->serial == 0) /* a sweep locates all its failures */
+            origin_locate(origin, error);
+        return false;
+    }
+    return take_words(draft, arguments, origin->job, error) &&
+           take_options(draft, arguments, error) && (!key || take_key(draft, key, origin, error));
 }
 
 void draft_close(struct draft *draft)

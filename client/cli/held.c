@@ -1,7 +1,5 @@
 #include "client/cli/held.h"
 
-#include "client/cli/bar.h"
-#include "client/formats/array_file.h"
 #include "client/formats/element.h"
 #include "client/lib/views.h"
 
@@ -16,9 +14,8 @@ static enum array_order order_of(const struct view *view)
     return view_is_dense(view, ORDER_F) && !view_is_dense(view, ORDER_C) ? ORDER_F : ORDER_C;
 }
 
-/* Zeros in the shape of a dense view. */
-static bool allocate(struct held *held, struct client *client, const struct view *view,
-                     enum place place, struct error *error)
+bool held_allocate(struct held *held, struct client *client, const struct view *view,
+                   enum place place, struct error *error)
 {
     uint64_t size = view_bytes(view);
     struct hcd_error cause;
@@ -37,68 +34,14 @@ static bool allocate(struct held *held, struct client *client, const struct view
     return held->array || client_failed(&cause, error);
 }
 
-struct reading {
-    struct held *held;
-    struct client *client;
-    enum place place;
-    const char *path;
-    struct bar bar;
-};
-
-static bool allocate_for_file(void *context, const struct view *view, void **memory,
-                              struct error *error)
+void held_flatten(struct held *held)
 {
-    struct reading *reading = context;
-    bool allocated = allocate(reading->held, reading->client, view, reading->place, error);
+    struct view *view = &held->view;
 
-    *memory = reading->held->memory;
-    return allocated;
-}
-
-static void show_reading(void *context, uint64_t done, uint64_t total)
-{
-    struct reading *reading = context;
-
-    bar_show(&reading->bar, reading->path, total ? (double)done / (double)total : 0);
-}
-
-bool held_read(struct held *held, struct client *client, const char *path, const enum dtype *dtype,
-               enum place place, struct error *error)
-{
-    struct reading reading = {held, client, place, path, bar_begin()};
-    struct array_request request = {.allocate = allocate_for_file,
-                                    .progress = show_reading,
-                                    .context = &reading,
-                                    .dtype = dtype};
-    struct view view;
-    bool was_read =
-        array_file_read(strcmp(path, "-") == 0 ? "/dev/stdin" : path, &request, &view, error);
-
-    bar_clear(&reading.bar);
-    return was_read;
-}
-
-bool held_inline(struct held *held, struct client *client, const struct array_spec *spec,
-                 enum place place, struct error *error)
-{
-    return allocate(held, client, &spec->view, place, error) &&
-           array_fill(spec, held->memory, error);
-}
-
-bool held_open(struct held *held, struct client *client, const char *name, struct error *error)
-{
-    struct hcd_error cause;
-
-    if (!client_connect(client, error))
-        return false;
-
-    struct hcd_array *array = hcd_array_open(client->hcd, name + (name[0] == '@'), &cause);
-    if (!array)
-        return client_failed(&cause, error);
-
-    struct hcd_view view = hcd_array_view(array);
-    *held = held_borrow(&view);
-    return true;
+    if (view->rank == 2 && view->shape[1] != 1 && view->shape[0] == 1)
+        *view = view_transposed(view);
+    if (view->rank == 2 && view->shape[1] == 1)
+        view->rank = 1;
 }
 
 bool held_copy(struct held *copy, struct client *client, const struct held *held, enum dtype dtype,
@@ -109,7 +52,7 @@ bool held_copy(struct held *copy, struct client *client, const struct held *held
     struct view dense;
 
     if (!view_dense(&dense, dtype, held->view.rank, held->view.shape, order, error) ||
-        !allocate(copy, client, &dense, place, error) || !held_lock(held, &lease, error))
+        !held_allocate(copy, client, &dense, place, error) || !held_lock(held, &lease, error))
         return false;
 
     bool copied = element_convert(&held->view, held->memory, dtype, order, copy->memory, error);
@@ -164,9 +107,17 @@ bool held_lock(const struct held *held, struct hcd_lease **lease, struct error *
     return *lease || !held->is_named || client_failed(&cause, error);
 }
 
-bool held_pack(const struct held *held, msgpack_packer *packer, struct error *error)
+bool held_add_value(struct held *held, struct client *client, bool is_stored, struct hcd_job *job,
+                    const char *name, struct error *error)
 {
-    return view_pack_inline(&held->view, held->memory, packer, error);
+    if (held->is_named && !held_convert(held, client, held->view.dtype, PLACE_BY_SIZE, error))
+        return false;
+
+    struct hcd_view value = held_export(held);
+    if (is_stored)
+        value.array = NULL; /* a stored job writes no array but a persistent one */
+    hcd_job_input(job, name, value);
+    return true;
 }
 
 /* Printing */

@@ -18,14 +18,12 @@ enum place {
     PLACE_BY_SIZE, /* shared if it is large */
 };
 
-/* Reads a file. Text is parsed to `dtype`, if that is given. */
-bool held_read(struct held *held, struct client *client, const char *path, const enum dtype *dtype,
-               enum place place, struct error *error);
-bool held_inline(struct held *held, struct client *client, const struct array_spec *spec,
-                 enum place place, struct error *error);
+/* Zeros in the shape of a dense view. */
+bool held_allocate(struct held *held, struct client *client, const struct view *view,
+                   enum place place, struct error *error);
 
-/* By name or id, with or without an @. */
-bool held_open(struct held *held, struct client *client, const char *name, struct error *error);
+/* Makes a single row or column a vector. */
+void held_flatten(struct held *held);
 
 /* A dense copy in another type, or in the same. */
 bool held_copy(struct held *copy, struct client *client, const struct held *held, enum dtype dtype,
@@ -45,8 +43,11 @@ struct held held_borrow(const struct hcd_view *view);
 /* Waits until a named array may be read, and keeps jobs from writing it until hcd_release. */
 bool held_lock(const struct held *held, struct hcd_lease **lease, struct error *error);
 
-/* Packs it as an inline array. */
-bool held_pack(const struct held *held, msgpack_packer *packer, struct error *error);
+#define NOTHING_IN_PLACE "--in-place overwrites a named array, but no @NAME takes the result"
+
+/* Gives a job an array to overwrite. A named one is replaced with a copy first. */
+bool held_add_value(struct held *held, struct client *client, bool is_stored, struct hcd_job *job,
+                    const char *name, struct error *error);
 
 /* Prints its type and shape, and the elements at its corners. */
 void held_print(const struct held *held, const char *name);

@@ -2,15 +2,7 @@
 
 #include "proto/value.h"
 
-#include <inttypes.h>
-#include <limits.h>
-
-/* What the types of a computation's arrays ask of a common one, by NumPy's rules. */
-struct demands {
-    bool is_inexact, is_double, is_complex;
-};
-
-static void demand(struct demands *demands, enum dtype dtype)
+void demands_add(struct demands *demands, enum dtype dtype)
 {
     bool is_inexact = dtype_kind(dtype) == KIND_FLOAT || dtype_is_complex(dtype);
 
@@ -19,7 +11,7 @@ static void demand(struct demands *demands, enum dtype dtype)
     demands->is_complex |= dtype_is_complex(dtype);
 }
 
-static enum dtype common_dtype(const struct demands *demands)
+enum dtype demands_dtype(const struct demands *demands)
 {
     if (demands->is_double || !demands->is_inexact)
         return demands->is_complex ? DTYPE_COMPLEX128 : DTYPE_FLOAT64;
@@ -37,40 +29,21 @@ static bool has_complex_scalar(const struct draft *draft)
     return false;
 }
 
-static bool open_ref(struct held *held, struct client *client, const struct array_spec *spec,
-                     struct error *error)
+static bool is_file(const struct draft *draft, int operand)
 {
-    char name[LIMIT_NAME_BYTES + 2] = "@";
-
-    if (spec->data->type == MSGPACK_OBJECT_POSITIVE_INTEGER)
-        text_append(name, sizeof name, "%" PRIu64, spec->data->via.u64);
-    else if (!value_text(spec->data, "the name", name + 1, sizeof name - 1, error))
-        return false;
-    if (!held_open(held, client, name, error))
-        return false;
-
-    struct view whole = held->view;
-    return array_ref_view(spec, &whole, view_bytes(&whole), &held->view, error);
+    return value_get(&draft->operands[operand], "file");
 }
 
-static bool load_unless_file(struct held *held, struct client *client,
-                             const struct array_spec *spec, enum place place, struct error *error)
+static bool load(struct operands *operands, int operand, struct client *client,
+                 const struct draft *draft, struct item_request request, struct error *error)
 {
-    if (spec->form == ARRAY_FD)
-        return error_set(error, ERROR_BAD_ARGUMENT, "a document cannot carry a descriptor");
-    if (spec->form == ARRAY_REF)
-        return open_ref(held, client, spec, error);
-    return spec->form == ARRAY_FILE || held_inline(held, client, spec, place, error);
-}
+    struct item item = {0};
+    bool loaded = item_load(&item, client, &draft->operands[operand], request, error);
 
-static bool join_path(const char *folder, msgpack_object_str name, char *path, struct error *error)
-{
-    if (name.size == 0 || memchr(name.ptr, '\0', name.size))
-        return error_set(error, ERROR_BAD_FILE, "a file's name is empty or has a zero byte");
-    if (snprintf(path, PATH_MAX, "%s%.*s", name.ptr[0] == '/' ? "" : folder, (int)name.size,
-                 name.ptr) >= PATH_MAX)
-        return error_set(error, ERROR_BAD_FILE, "a file's path is too long: %s", path);
-    return true;
+    operands->held[operand] = item.held;
+    item.held = (struct held){0};
+    item_close(&item);
+    return loaded;
 }
 
 static bool takes(const struct op *op, enum dtype dtype)
@@ -90,7 +63,7 @@ static bool is_half_product(const struct operands *operands, const struct draft 
 
 /* Widens the files. An array that is no file keeps its type, and the check names any conflict. */
 static bool widen_files(struct operands *operands, struct client *client, const struct draft *draft,
-                        const struct array_spec *specs, enum place place, struct error *error)
+                        enum place place, struct error *error)
 {
     struct demands demands = {.is_complex = has_complex_scalar(draft)};
 
@@ -98,12 +71,11 @@ static bool widen_files(struct operands *operands, struct client *client, const 
         return true;
     for (int i = 0; i < LIMIT_OPERANDS; i++)
         if (operands->is_given[i])
-            demand(&demands, operands->held[i].view.dtype);
+            demands_add(&demands, operands->held[i].view.dtype);
 
-    enum dtype common = common_dtype(&demands);
+    enum dtype common = demands_dtype(&demands);
     for (int i = 0; i < LIMIT_OPERANDS; i++)
-        if (operands->is_given[i] && specs[i].form != ARRAY_FILE &&
-            operands->held[i].view.dtype != common)
+        if (operands->is_given[i] && !is_file(draft, i) && operands->held[i].view.dtype != common)
             return true;
     for (int i = 0; i < LIMIT_OPERANDS; i++)
         if (operands->is_given[i] && operands->held[i].view.dtype != common &&
@@ -115,29 +87,23 @@ static bool widen_files(struct operands *operands, struct client *client, const 
 bool operands_load(struct operands *operands, struct client *client, const struct draft *draft,
                    enum place place, struct error *error)
 {
-    struct array_spec specs[LIMIT_OPERANDS] = {0};
     const enum dtype single = DTYPE_FLOAT32;
-    const enum dtype *text_dtype = takes(draft->op, DTYPE_FLOAT64) ? NULL : &single;
+    struct item_request request = {place, WANT_DENSE,
+                                   takes(draft->op, DTYPE_FLOAT64) ? NULL : &single};
 
     for (int i = 0; i < draft->op->operand_count; i++) {
-        if (!(operands->is_given[i] = draft_has_operand(draft, i)))
+        if (!(operands->is_given[i] = draft_has_operand(draft, i)) || is_file(draft, i))
             continue;
-        if (!array_parse(&draft->operands[i].descriptor, &specs[i], error) ||
-            !load_unless_file(&operands->held[i], client, &specs[i], place, error))
+        if (!load(operands, i, client, draft, request, error))
             return error_context(error, "%s", draft->op->operands[i].name);
-        if (!text_dtype && specs[i].form != ARRAY_FILE)
-            text_dtype = &operands->held[i].view.dtype;
+        if (!request.text_dtype)
+            request.text_dtype = &operands->held[i].view.dtype;
     }
-    for (int i = 0; i < draft->op->operand_count; i++) {
-        char path[PATH_MAX];
-
-        if (specs[i].form == ARRAY_FILE &&
-            !(join_path(draft->operands[i].folder, specs[i].data->via.str, path, error) &&
-              held_read(&operands->held[i], client, path, text_dtype, place, error)))
+    for (int i = 0; i < draft->op->operand_count; i++)
+        if (is_file(draft, i) && !load(operands, i, client, draft, request, error))
             return false;
-    }
     return (call_family(&draft->call) == FAMILY_TRANSPOSE ||
-            widen_files(operands, client, draft, specs, place, error)) &&
+            widen_files(operands, client, draft, place, error)) &&
            operands_check(operands, draft, error);
 }
 

@@ -2,7 +2,15 @@
 #pragma once
 
 #include "client/cli/draft.h"
-#include "client/cli/held.h"
+#include "client/cli/item.h"
+
+/* What the types of a computation's arrays ask of a common one, by NumPy's rules. */
+struct demands {
+    bool is_inexact, is_double, is_complex;
+};
+
+void demands_add(struct demands *demands, enum dtype dtype);
+enum dtype demands_dtype(const struct demands *demands);
 
 struct operands {
     struct held held[LIMIT_OPERANDS];

@@ -1,183 +1,137 @@
 #include "client/cli/outcome.h"
 
+#include "client/cli/bar.h"
 #include "client/cli/document.h"
 #include "client/cli/table.h"
-#include "client/formats/array_file.h"
 #include "client/formats/element.h"
+#include "client/formats/pairs.h"
 #include "proto/value.h"
 
 #include <inttypes.h>
-#include <limits.h>
+#include <stdlib.h>
+#include <strings.h>
 
-/* One -o, filled in for a job. */
-struct destination {
-    char output[64]; /* empty if none was named */
-    char path[PATH_MAX];
-};
+#define SHOWN_PAIRS 20
 
-bool outcome_open(struct outcome *outcome, const struct answer *answer, struct error *error)
+static const char *name_of(const struct outcome *outcome, size_t output)
 {
+    return hcd_result_output_name(outcome->answer->result, output);
+}
+
+static const msgpack_object *descriptor_of(const struct outcome *outcome, size_t output)
+{
+    return value_get(value_get(&outcome->answer->value, "outputs"), name_of(outcome, output));
+}
+
+bool outcome_open(struct outcome *outcome, const char *operation, const struct answer *answer,
+                  struct error *error)
+{
+    struct outputs *outputs = &outcome->outputs;
     const char *name;
 
-    *outcome = (struct outcome){.answer = answer};
-    for (size_t i = 0; i < LIMIT_OPERANDS && (name = hcd_result_output_name(answer->result, i));
-         i++) {
-        struct hcd_error cause;
-        struct hcd_view view;
+    outcome->answer = answer;
+    outputs->operation = operation;
+    outputs->count = 0;
+    for (size_t i = 0; (name = name_of(outcome, i)); i++)
+        outputs_add(outputs, name, strlen(name),
+                    hcd_result_kind(answer->result, name) == HCD_NUMBER);
+    if (!(outcome->arrays = calloc(outputs->count + 1, sizeof *outcome->arrays)))
+        return error_no_memory(error);
+    for (size_t i = 0; i < outputs->count; i++) {
+        struct item *item = &outcome->arrays[i].item;
 
-        if (hcd_result_output(answer->result, name, &view, &cause) != HCD_OK)
-            return client_failed(&cause, error);
-        outcome->outputs[i].name = name;
-        outcome->outputs[i].held = held_borrow(&view);
-        if (!held_lock(&outcome->outputs[i].held, &outcome->outputs[i].lease, error))
+        /* What the daemon made for this result states its order, and nobody else writes it. */
+        if (!item_borrow(item, answer->result, name_of(outcome, i), error) ||
+            (!value_get(descriptor_of(outcome, i), "order") &&
+             !held_lock(&item->held, &outcome->arrays[i].lease, error)))
             return false;
-        outcome->output_count++;
     }
     return true;
 }
 
 void outcome_close(struct outcome *outcome)
 {
-    while (outcome->output_count > 0)
-        hcd_release(outcome->outputs[--outcome->output_count].lease, NULL);
+    for (size_t i = 0; outcome->arrays && i < outcome->outputs.count; i++)
+        hcd_release(outcome->arrays[i].lease, NULL);
+    free(outcome->arrays);
+    outcome->arrays = NULL;
 }
 
 const struct held *outcome_output(const struct outcome *outcome, const char *name)
 {
-    for (size_t i = 0; i < outcome->output_count; i++)
-        if (strcmp(outcome->outputs[i].name, name) == 0)
-            return &outcome->outputs[i].held;
+    for (size_t i = 0; i < outcome->outputs.count; i++)
+        if (strcmp(name_of(outcome, i), name) == 0 && !outcome->arrays[i].item.is_sparse)
+            return &outcome->arrays[i].item.held;
     return NULL;
 }
 
-/* Destinations */
+/* Pairs */
 
-static bool starts_with(const char *text, const char *start)
+static const char *const pairs_names[] = {"keys", "key_offsets", "values", "value_offsets",
+                                          "group_offsets"};
+
+static bool gather_pairs(const struct outcome *outcome, struct pairs *pairs, struct error *error)
 {
-    return strncmp(text, start, strlen(start)) == 0;
-}
+    struct pairs_array *arrays[COUNT_OF(pairs_names)] = {&pairs->keys, &pairs->key_offsets,
+                                                         &pairs->values, &pairs->value_offsets,
+                                                         &pairs->group_offsets};
 
-/* A key is anyone's text, and must not steer a file into another folder. */
-static bool check_key(const char *key, struct error *error)
-{
-    if (!key[0])
-        return error_set(error, ERROR_BAD_ARGUMENT, "-o has {key}, but the job has no key");
-    if (strchr(key, '/') || strcmp(key, ".") == 0 || strcmp(key, "..") == 0)
-        return error_set(error, ERROR_BAD_ARGUMENT,
-                         "the key \"%s\" cannot be part of a file's name", key);
-    return true;
-}
+    for (size_t i = 0; i < COUNT_OF(pairs_names); i++) {
+        const struct held *held = outcome_output(outcome, pairs_names[i]);
 
-static bool expand(const char *pattern, uint64_t id, const char *key,
-                   struct destination *destination, struct error *error)
-{
-    size_t name_length = arguments_name_length(pattern);
-    const char *at = name_length ? pattern + name_length + 1 : pattern;
-    char *path = destination->path;
-
-    snprintf(destination->output, sizeof destination->output, "%.*s", (int)name_length, pattern);
-    if (strcmp(at, "-") == 0)
-        at = "/dev/stdout";
-    for (path[0] = '\0'; *at;) {
-        if (starts_with(at, "{id}")) {
-            text_append(path, PATH_MAX, "%" PRIu64, id);
-            at += strlen("{id}");
-        } else if (starts_with(at, "{key}")) {
-            if (!check_key(key, error))
-                return false;
-            text_append(path, PATH_MAX, "%s", key);
-            at += strlen("{key}");
-        } else {
-            text_append(path, PATH_MAX, "%c", *at++);
-        }
+        *arrays[i] =
+            held ? (struct pairs_array){true, held->view, held->memory} : (struct pairs_array){0};
     }
-    if (strlen(path) == PATH_MAX - 1)
-        return error_set(error, ERROR_BAD_FILE, "the path of -o is too long: %s", path);
-    return true;
+    return pairs_check(pairs, error);
 }
 
-static bool check_destination(const struct destination *destination, const struct op *op,
-                              struct error *error)
+static bool is_part_of_pairs(const char *name)
 {
-    bool is_document = document_has_extension(destination->path);
-    char outputs[LIMIT_ERROR_BYTES / 2] = "";
-    int count = 0, matches = 0;
-
-    for (int i = 0; i < op->operand_count; i++) {
-        if (!op->operands[i].is_output)
-            continue;
-        text_append(outputs, sizeof outputs, "%s%s", count++ ? ", " : "", op->operands[i].name);
-        matches +=
-            !destination->output[0] || strcmp(destination->output, op->operands[i].name) == 0;
-    }
-    if (matches == 0)
-        return error_set(error, ERROR_BAD_ARGUMENT, "%s has no output \"%s\"; it gives %s",
-                         op->name, destination->output, outputs);
-    if (matches > 1 && !is_document)
-        return error_set(error, ERROR_BAD_ARGUMENT, "%s gives %s; pick one with -o NAME=FILE",
-                         op->name, outputs);
-    return is_document ? document_check_output(destination->path, error)
-                       : array_file_check_output(destination->path, error);
+    for (size_t i = 0; i < COUNT_OF(pairs_names); i++)
+        if (strcmp(name, pairs_names[i]) == 0)
+            return true;
+    return false;
 }
 
-bool outcome_check_files(const struct client *client, const struct op *op, uint64_t id,
-                         const char *key, struct error *error)
+static bool write_pairs(const struct outcome *outcome, const char *path, struct error *error)
 {
-    for (size_t i = 0; i < client->arguments.option_count; i++) {
-        const struct given_option *option = &client->arguments.options[i];
-        struct destination destination;
+    struct file_bar bar = {bar_begin(), path};
+    struct pairs pairs;
+    bool written = gather_pairs(outcome, &pairs, error) &&
+                   pairs_write(path, &pairs, &(struct progress){bar_report, &bar}, error);
 
-        if (option->id == OPTION_OUTPUT && !(expand(option->value, id, key, &destination, error) &&
-                                             check_destination(&destination, op, error)))
-            return false;
-    }
-    return true;
+    bar_clear(&bar.bar);
+    return written;
 }
 
-bool outcome_files_differ(const struct client *client)
+static bool print_pairs(const struct outcome *outcome, struct error *error)
 {
-    for (size_t i = 0; i < client->arguments.option_count; i++) {
-        const struct given_option *option = &client->arguments.options[i];
+    struct pairs pairs;
 
-        if (option->id == OPTION_OUTPUT && !strstr(option->value, "{id}") &&
-            !strstr(option->value, "{key}"))
-            return false;
-    }
+    if (!gather_pairs(outcome, &pairs, error))
+        return false;
+
+    int64_t count = pairs_count(&pairs);
+    printf("%" PRId64 " key%s\n", count, count == 1 ? "" : "s");
+    for (int64_t key = 0; key < MIN(count, SHOWN_PAIRS); key++)
+        pairs_show(stdout, &pairs, key);
+    if (count > SHOWN_PAIRS)
+        puts("  ... (-o - prints them all)");
     return true;
 }
 
 /* Writing */
 
-/* A scalar result as the daemon gave it, or NULL if the output is an array. */
-static const msgpack_object *number_of(const struct outcome *outcome, size_t output)
-{
-    const msgpack_object *value =
-        value_get(value_get(&outcome->answer->value, "outputs"), outcome->outputs[output].name);
-
-    return value && value->type != MSGPACK_OBJECT_MAP ? value : NULL;
-}
-
 static bool pack_outputs(const struct outcome *outcome, bool with_data, msgpack_packer *packer,
                          struct error *error)
 {
-    msgpack_pack_map(packer, outcome->output_count);
-    for (size_t i = 0; i < outcome->output_count; i++) {
-        const struct held *held = &outcome->outputs[i].held;
-
-        pack_text(packer, outcome->outputs[i].name);
-        if (number_of(outcome, i)) {
-            msgpack_pack_object(packer, *number_of(outcome, i));
-            continue;
-        }
-        if (with_data) {
-            if (!held_pack(held, packer, error))
-                return false;
-            continue;
-        }
-        msgpack_pack_map(packer, 2);
-        pack_text_field(packer, "dtype", dtype_name(held->view.dtype));
-        pack_text(packer, "shape");
-        pack_dimensions(packer, held->view.shape, held->view.rank);
+    msgpack_pack_map(packer, outcome->outputs.count);
+    for (size_t i = 0; i < outcome->outputs.count; i++) {
+        pack_text(packer, name_of(outcome, i));
+        if (outcome->outputs.items[i].is_number && descriptor_of(outcome, i))
+            msgpack_pack_object(packer, *descriptor_of(outcome, i));
+        else if (!item_pack(&outcome->arrays[i].item, with_data, packer, error))
+            return false;
     }
     return true;
 }
@@ -210,41 +164,45 @@ static bool write_destination(const struct destination *destination, const struc
                               struct error *error)
 {
     struct buffer buffer;
+    size_t index;
 
+    if (!destination_make_folders(destination, error))
+        return false;
     if (document_has_extension(destination->path))
         return pack_result(outcome, true, &buffer, error) &&
                document_write(destination->path, &buffer, error);
-
-    const struct held *held = destination->output[0] || outcome->output_count == 0
-                                  ? outcome_output(outcome, destination->output)
-                                  : &outcome->outputs[0].held;
-    if (!held)
-        return error_set(error, ERROR_NOT_FOUND, "the result has no output for %s",
-                         destination->path);
-    return array_file_write(destination->path, &held->view, held->memory, error);
+    if (!destination->output[0] && outputs_are_pairs(&outcome->outputs))
+        return write_pairs(outcome, destination->path, error);
+    return destination_choose(destination, &outcome->outputs, &index, error) &&
+           item_write(&outcome->arrays[index].item, destination->path, error);
 }
 
+/* One that fails does not cost the others. The first failure is the one that is told. */
 bool outcome_write_files(const struct client *client, const struct outcome *outcome,
                          const char *key, struct error *error)
 {
     uint64_t id = hcd_result_id(outcome->answer->result);
+    struct error later;
+    bool are_written = true;
 
     for (size_t i = 0; i < client->arguments.option_count; i++) {
         const struct given_option *option = &client->arguments.options[i];
+        struct error *cause = are_written ? error : &later;
         struct destination destination;
 
-        if (option->id == OPTION_OUTPUT && !(expand(option->value, id, key, &destination, error) &&
-                                             write_destination(&destination, outcome, error)))
-            return false;
+        if (option->id == OPTION_OUTPUT)
+            are_written &= destination_expand(&destination, option->value, id, key, cause) &&
+                           write_destination(&destination, outcome, cause);
     }
-    return true;
+    return are_written;
 }
 
-static void print_summary(const struct outcome *outcome)
+static bool print_summary(const struct outcome *outcome, struct error *error)
 {
     const msgpack_object *result = &outcome->answer->value;
     struct cell devices = table_cell(result, "devices", STYLE_TEXT);
     struct cell path = table_cell(result, "path", STYLE_TEXT);
+    bool has_pairs = outputs_are_pairs(&outcome->outputs) && outcome_output(outcome, "keys");
 
     printf("job %s done in %s", table_cell(result, "id", STYLE_COUNT).text,
            table_cell(result, "seconds.total", STYLE_SECONDS).text);
@@ -253,15 +211,18 @@ static void print_summary(const struct outcome *outcome)
     if (path.text[0])
         printf(" (%s)", path.text);
     putchar('\n');
-    for (size_t i = 0; i < outcome->output_count; i++) {
-        const struct held *held = &outcome->outputs[i].held;
-        const char *name = outcome->outputs[i].name;
+    if (has_pairs && !print_pairs(outcome, error))
+        return false;
+    for (size_t i = 0; i < outcome->outputs.count; i++) {
+        const struct item *item = &outcome->arrays[i].item;
+        const char *name = name_of(outcome, i);
 
-        if (number_of(outcome, i))
-            printf("%s: %s\n", name, element_text(held->view.dtype, held->memory, 0).text);
-        else
-            held_print(held, name);
+        if (outcome->outputs.items[i].is_number)
+            printf("%s: %s\n", name, element_text(item_dtype(item), item->held.memory, 0).text);
+        else if (!(has_pairs && is_part_of_pairs(name)) && !item_print(item, name, error))
+            return false;
     }
+    return true;
 }
 
 bool outcome_print(const struct client *client, const struct outcome *outcome, struct error *error)
@@ -272,7 +233,5 @@ bool outcome_print(const struct client *client, const struct outcome *outcome, s
     if (client_has(client, OPTION_JSON))
         return pack_result(outcome, !is_elsewhere, &buffer, error) &&
                document_print(&buffer, error);
-    if (!client_has(client, OPTION_OUTPUT))
-        print_summary(outcome);
-    return true;
+    return client_has(client, OPTION_OUTPUT) || print_summary(outcome, error);
 }

@@ -1,33 +1,26 @@
 /* A finished job's outputs, and where they go: to the files of -o, to JSON, or to a summary. */
 #pragma once
 
-#include "client/cli/held.h"
-#include "proto/op.h"
+#include "client/cli/destination.h"
+#include "client/cli/item.h"
 
 /* While it is open, no job changes the outputs. */
 struct outcome {
     const struct answer *answer;
+    struct outputs outputs;
     struct {
-        const char *name;
-        struct held held; /* borrowed from the answer */
+        struct item item; /* borrowed from the answer */
         struct hcd_lease *lease;
-    } outputs[LIMIT_OPERANDS];
-    size_t output_count;
+    } * arrays; /* one for each of the outputs */
 };
 
 /* Close it also when this fails. */
-bool outcome_open(struct outcome *outcome, const struct answer *answer, struct error *error);
+bool outcome_open(struct outcome *outcome, const char *operation, const struct answer *answer,
+                  struct error *error);
 void outcome_close(struct outcome *outcome);
 
-/* NULL if it has none of that name. */
+/* NULL if it has no dense output of that name. */
 const struct held *outcome_output(const struct outcome *outcome, const char *name);
-
-/* Whether each -o names an output of the operation and a file that can be written. */
-bool outcome_check_files(const struct client *client, const struct op *op, uint64_t id,
-                         const char *key, struct error *error);
-
-/* Whether each -o has {id} or {key} in it. */
-bool outcome_files_differ(const struct client *client);
 
 /* Writes the file of each -o. `key` is the job's, or empty. */
 bool outcome_write_files(const struct client *client, const struct outcome *outcome,

@@ -21,6 +21,7 @@ bool command_jobs(struct client *client, struct words words, struct error *error
 bool command_job(struct client *client, struct words words, struct error *error);
 bool command_wait(struct client *client, struct words words, struct error *error);
 bool command_cancel(struct client *client, struct words words, struct error *error);
+bool command_retry(struct client *client, struct words words, struct error *error);
 
 /* about_arrays.c */
 bool command_put(struct client *client, struct words words, struct error *error);

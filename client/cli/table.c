@@ -179,3 +179,21 @@ void table_print_fields(const msgpack_object *map, const struct column *columns)
             printf("%-*s%s\n", width, column->title, cell.text);
     }
 }
+
+void table_print_lines(const msgpack_object *text)
+{
+    if (!text || text->type != MSGPACK_OBJECT_STR)
+        return;
+    for (const char *at = text->via.str.ptr, *end = at + text->via.str.size; at < end;) {
+        const char *ending = memchr(at, '\n', end - at);
+        msgpack_object line = {MSGPACK_OBJECT_STR, .via.str = {(ending ? ending : end) - at, at}};
+        struct cell cell = {""};
+
+        append_value(&cell, &line, STYLE_TEXT);
+        for (char *tab; (tab = strchr(cell.text, '\t'));)
+            *tab = ' ';
+        text_sanitize(cell.text);
+        puts(cell.text);
+        at += line.via.str.size + (ending != NULL);
+    }
+}

@@ -37,3 +37,6 @@ void table_print_fields(const msgpack_object *map, const struct column *columns)
 
 /* The items of a list; none if it is anything else. */
 msgpack_object_array table_rows(const msgpack_object *list);
+
+/* Prints a string line by line. Anything else prints nothing. */
+void table_print_lines(const msgpack_object *text);

@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#define ROWS_BETWEEN_REPORTS 64
 #define DIVISION_ROUNDINGS 4 /* OpenCL allows 2.5 ulp, and a reciprocal is then multiplied by */
 
 static const double zero = 0, one = 1;
@@ -49,14 +50,17 @@ static bool check_bits(const struct matrix *found, const struct matrix *source, 
 }
 
 /* Compares the elements that `found` references, or else the others. */
-static bool check_same(const struct matrix *found, struct matrix source, bool referenced,
-                       struct error *error)
+static bool check_same(struct inquiry *inquiry, const struct matrix *found, struct matrix source,
+                       bool referenced, struct error *error)
 {
-    for (int64_t i = 0; found->form.columns > 0 && i < found->form.rows; i++)
+    for (int64_t i = 0; found->form.columns > 0 && i < found->form.rows; i++) {
+        if (i % ROWS_BETWEEN_REPORTS == 0)
+            bar_show(&inquiry->margin.bar, "verifying", (double)i / (double)found->form.rows);
         for (int64_t j = 0; j < found->form.columns; j++)
             if (form_references(&found->form, i, j) == referenced &&
                 !check_bits(found, &source, i, j, error))
                 return false;
+    }
     return true;
 }
 
@@ -67,7 +71,7 @@ static bool verify_unchanged(struct inquiry *inquiry, struct error *error)
     inquiry->is_exact = true;
     for (int i = 0; i <= inquiry->output; i++)
         if (op->operands[i].is_output &&
-            !check_same(&inquiry->after[i], inquiry->before[i], true, error))
+            !check_same(inquiry, &inquiry->after[i], inquiry->before[i], true, error))
             return false;
     return true;
 }
@@ -77,7 +81,7 @@ static bool verify_transpose(struct inquiry *inquiry, struct error *error)
     bool conjugates = inquiry->call->params.conjugate && dtype_is_complex(inquiry->call->dtype);
 
     inquiry->is_exact = true;
-    return check_same(&inquiry->after[TRANSPOSE_B],
+    return check_same(inquiry, &inquiry->after[TRANSPOSE_B],
                       matrix_transposed(inquiry->before[TRANSPOSE_A], conjugates), true, error);
 }
 
@@ -164,7 +168,7 @@ static bool check_real_diagonal(const struct matrix *c, struct error *error)
 }
 
 /* Whatever of a symmetric or Hermitian output its equation does not speak of. */
-static bool check_rest_of_square(const struct inquiry *inquiry, struct error *error)
+static bool check_rest_of_square(struct inquiry *inquiry, struct error *error)
 {
     const struct matrix *c = &inquiry->after[inquiry->output];
     bool is_hermitian = c->form.structure == STRUCTURE_HERMITIAN;
@@ -173,7 +177,7 @@ static bool check_rest_of_square(const struct inquiry *inquiry, struct error *er
         return false;
     if (c->form.storage == STORAGE_PACKED || inquiry->call->params.fills_both)
         return true;
-    return check_same(c, inquiry->before[inquiry->output], false, error);
+    return check_same(inquiry, c, inquiry->before[inquiry->output], false, error);
 }
 
 /* The families of ger and syrk. */
@@ -234,8 +238,8 @@ static bool verify_map(struct inquiry *inquiry, struct error *error)
         return verify_product(&equation, &inquiry->margin, error);
     }
     inquiry->is_exact = true;
-    return check_same(&after[VECTOR_Y], before[VECTOR_X], true, error) &&
-           (op == OP_COPY || check_same(&after[VECTOR_X], before[VECTOR_Y], true, error));
+    return check_same(inquiry, &after[VECTOR_Y], before[VECTOR_X], true, error) &&
+           (op == OP_COPY || check_same(inquiry, &after[VECTOR_X], before[VECTOR_Y], true, error));
 }
 
 static bool verify_dot(struct inquiry *inquiry, struct error *error)
@@ -376,13 +380,17 @@ static bool take_operand(struct inquiry *inquiry, int i, struct error *error)
 bool verify(const struct evidence *evidence, struct phrase *finding, struct error *error)
 {
     const struct call *call = evidence->call;
-    struct inquiry inquiry = {.evidence = evidence, .call = call, .output = call_output(call)};
+    struct inquiry inquiry = {
+        .evidence = evidence, .call = call, .output = call_output(call), .margin.bar = bar_begin()};
     bool is_idle = call->is_idle && call_family(call) != FAMILY_BATCH;
     bool matches = true;
 
     for (int i = 0; matches && i <= inquiry.output; i++)
         matches = take_operand(&inquiry, i, error);
-    if (!matches || !(is_idle ? verify_unchanged : verifiers[call_family(call)])(&inquiry, error))
+    matches =
+        matches && (is_idle ? verify_unchanged : verifiers[call_family(call)])(&inquiry, error);
+    bar_clear(&inquiry.margin.bar);
+    if (!matches)
         return error_context(error, "verification failed");
     if (inquiry.is_exact)
         *finding = (struct phrase){"every element is exact"};

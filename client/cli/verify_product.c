@@ -17,6 +17,7 @@
 #define MOST_PRODUCTS 0x1p26 /* that are recomputed in full: under a second's work */
 #define SUSPECT_ROWS 3
 #define SAMPLES 1024
+#define ROWS_BETWEEN_REPORTS 16
 #define TF32_ERROR 0x1p-9 /* of a product whose factors are cut to 11 bits */
 
 struct product {
@@ -122,6 +123,12 @@ static bool check_element(struct product *product, int64_t i, int64_t j, struct 
                      bound);
 }
 
+static void show_progress(const struct product *product, int64_t done, int64_t total)
+{
+    if (done % ROWS_BETWEEN_REPORTS == 0)
+        bar_show(&product->margin->bar, "verifying", (double)done / (double)total);
+}
+
 static bool check_row(struct product *product, int64_t i, struct error *error)
 {
     for (int64_t j = 0; j < product->n; j++)
@@ -210,13 +217,16 @@ static bool check_suspects(struct product *product, const struct sum *x, struct 
     } top[SUSPECT_ROWS] = {0};
 
     for (int t = 0; t < product->equation.term_count; t++)
-        for (int64_t p = 0; p < product->k; p++)
+        for (int64_t p = 0; p < product->k; p++) {
+            show_progress(product, p, product->k + product->m);
             bx[t * product->k + p] =
                 project_row(product, &product->equation.terms[t].b, p, x, true);
+        }
     for (int64_t i = 0; i < product->m; i++) {
         struct suspect suspect = {i, suspicion(product, i, x, bx)};
         struct suspect *least = top;
 
+        show_progress(product, product->k + i, product->k + product->m);
         for (int rank = 1; rank < SUSPECT_ROWS; rank++)
             if (top[rank].suspicion < least->suspicion)
                 least = &top[rank];
@@ -313,8 +323,10 @@ bool verify_product(const struct equation *equation, struct margin *margin, stru
         margin->is_sampled = true;
         return check_large(&product, error);
     }
-    for (int64_t i = 0; product.n > 0 && i < product.m; i++)
+    for (int64_t i = 0; product.n > 0 && i < product.m; i++) {
+        show_progress(&product, i, product.m);
         if (!check_row(&product, i, error))
             return false;
+    }
     return true;
 }

@@ -1,6 +1,7 @@
 /* The one equation that nearly every operation is checked by. */
 #pragma once
 
+#include "client/cli/bar.h"
 #include "client/cli/verify_matrix.h"
 
 /* Which arithmetic a result may have come from. */
@@ -28,6 +29,7 @@ struct equation {
 struct margin {
     long double worst; /* error, as a part of its bound */
     bool is_sampled;
+    struct bar bar; /* zeroed, it shows nothing */
 };
 
 bool verify_product(const struct equation *equation, struct margin *margin, struct error *error);

@@ -1,6 +1,5 @@
-add_library(hcd_formats STATIC
-  array_file.c csv.c decimal.c element.c input.c json_print.c json_read.c
-  mtx.c mtx_parser.c npy.c npy_header.c output.c)
+file(GLOB format_sources CONFIGURE_DEPENDS *.c)
+add_library(hcd_formats STATIC ${format_sources})
 target_link_libraries(hcd_formats PUBLIC hcd_proto PRIVATE PkgConfig::jansson)
 
 hcd_unit_test(array_file hcd_formats)

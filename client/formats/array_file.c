@@ -11,7 +11,7 @@ struct format {
     const char *extension;
     bool matrix_only;
     bool (*read)(struct input *input, struct view *view, struct error *error);
-    void (*write)(FILE *stream, const struct view *view, const void *memory);
+    void (*write)(struct output *output, const struct view *view, const void *memory);
 };
 
 enum { FORMAT_NPY, FORMAT_MTX, FORMAT_CSV, FORMAT_TSV, FORMAT_COUNT };
@@ -40,9 +40,17 @@ static const struct format *format_by_first_byte(int byte)
     return &formats[byte == '%' ? FORMAT_MTX : FORMAT_CSV];
 }
 
+/* What spreadsheets and numpy.savetxt often call a table. */
+static bool is_plain_text(const char *path)
+{
+    const char *extension = strrchr(path, '.');
+
+    return extension && strcasecmp(extension, ".txt") == 0;
+}
+
 static bool check_name(const char *path, struct error *error)
 {
-    if (format_by_extension(path) || output_is_direct(path))
+    if (format_by_extension(path) || is_plain_text(path) || output_is_direct(path))
         return true;
     return error_set(error, ERROR_BAD_FILE,
                      "%s: unknown format; the name must end in .npy, .mtx, .csv or .tsv", path);
@@ -83,7 +91,7 @@ static struct view as_matrix(const struct view *view)
 }
 
 bool array_file_write(const char *path, const struct view *view, const void *memory,
-                      struct error *error)
+                      const struct progress *progress, struct error *error)
 {
     const struct format *format = format_by_extension(path);
     struct output output;
@@ -91,7 +99,7 @@ bool array_file_write(const char *path, const struct view *view, const void *mem
     if (!check_name(path, error))
         return false;
     if (!format)
-        format = &formats[FORMAT_CSV];
+        format = &formats[is_plain_text(path) ? FORMAT_TSV : FORMAT_CSV];
     if (format->matrix_only && view->rank > 2)
         return error_set(error, ERROR_BAD_SHAPE,
                          "%s: a %s file holds at most two dimensions, not %s; use .npy", path,
@@ -100,6 +108,26 @@ bool array_file_write(const char *path, const struct view *view, const void *mem
     struct view written = format->matrix_only ? as_matrix(view) : *view;
     if (!output_open(&output, path, error))
         return false;
-    format->write(output.stream, &written, memory);
+    output.progress = progress ? *progress : output.progress;
+    format->write(&output, &written, memory);
+    return output_commit(&output, error);
+}
+
+bool array_file_holds_sparse(const char *path)
+{
+    const struct format *format = format_by_extension(path);
+
+    return format ? format == &formats[FORMAT_MTX] : !is_plain_text(path);
+}
+
+bool array_file_write_sparse(const char *path, const struct sparse *sparse,
+                             const struct progress *progress, struct error *error)
+{
+    struct output output;
+
+    if (!check_name(path, error) || !output_open(&output, path, error))
+        return false;
+    output.progress = progress ? *progress : output.progress;
+    mtx_write_sparse(&output, sparse);
     return output_commit(&output, error);
 }

@@ -6,15 +6,15 @@
  */
 #pragma once
 
-#include "proto/view.h"
+#include "client/formats/progress.h"
+#include "client/formats/sparse.h"
 
 struct array_request {
     /*
-     * Called at most once, before the data is read. Sets `*memory` to view_bytes(view) zeroed
-     * bytes, or refuses. The view is dense, in either order. The memory stays the caller's, also
-     * when reading then fails.
+     * Called before the data is stored: at most once, or for each part of a sparse matrix. The view
+     * is dense, in either order. The memory stays the caller's, also when reading then fails.
      */
-    bool (*allocate)(void *context, const struct view *view, void **memory, struct error *error);
+    array_allocator *allocate;
 
     /* Optional. Called about once for each MiB; `total` is 0 while it is unknown. */
     void (*progress)(void *context, uint64_t done, uint64_t total);
@@ -22,7 +22,12 @@ struct array_request {
 
     /* Optional. Text is parsed straight to this type. A .npy file keeps its own. */
     const enum dtype *dtype;
+
+    /* Optional. A coordinate file goes here, and its view gets the rank ARRAY_FILE_SPARSE. */
+    struct sparse *sparse;
 };
+
+#define ARRAY_FILE_SPARSE (-1)
 
 /* Whether the path ends in one of the four extensions. */
 bool array_file_has_extension(const char *path);
@@ -39,7 +44,12 @@ bool array_file_check_output(const char *path, struct error *error);
 
 /*
  * Writes any view of `memory`, whole or not at all. Text holds at most two dimensions: a vector is
- * written as a column.
+ * written as a column. `progress` may be NULL.
  */
 bool array_file_write(const char *path, const struct view *view, const void *memory,
-                      struct error *error);
+                      const struct progress *progress, struct error *error);
+
+/* Whether the name ends in .mtx or has no format of its own, so that the next may be used. */
+bool array_file_holds_sparse(const char *path);
+bool array_file_write_sparse(const char *path, const struct sparse *sparse,
+                             const struct progress *progress, struct error *error);

@@ -1,262 +1,261 @@
 #include "client/formats/csv.h"
 
 #include "client/formats/census.h"
-#include "client/formats/decimal.h"
+#include "client/formats/csv_layout.h"
+#include "client/formats/csv_number.h"
 #include "client/formats/element.h"
 #include "client/formats/walk.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
-struct cell {
-    char text[DECIMAL_CHARACTERS + 1];
-    bool is_complex;
-    struct decimal real;
-    struct decimal imaginary; /* if it is complex */
+#define QUOTED_BYTES 40 /* of a cell, in a message */
+
+/* A cell that tells something about the notation. Its line is 0 if there is none. */
+struct witness {
+    int64_t line;
+    char text[QUOTED_BYTES + 1];
 };
 
 struct table {
     struct input *input;
-    char separator;
-    int64_t row; /* of the current cell */
-    int64_t column;
-    int64_t columns; /* of the first row */
-    struct cell cell;
+    struct table_layout layout;
+    struct line line;
+    int64_t row;     /* of the array */
+    int64_t column;  /* of the file */
+    int64_t columns; /* of the array */
+    struct field field;
+    struct cell_number number;
 
-    /* What the first reading finds. */
-    bool any_complex;
-    bool any_real;
-    struct census census;
+    /* What the survey finds. */
+    struct witness only[NOTATION_COUNT]; /* a cell that only that notation reads */
+    struct witness either;               /* one that they read differently, such as "1,234" */
+    bool any_complex, any_point, any_comma, any_unmarked;
+    struct {
+        bool any_real;
+        struct census census;
+    } tallies[NOTATION_COUNT];
 
-    /* What the second reading fills. */
+    /* What the last reading fills. */
+    enum notation notation;
     const struct view *view;
     void *memory;
 };
 
 typedef bool cell_visitor(struct table *table, struct error *error);
 
+#define line_fail(table, line, error, format, ...)                                          \
+    error_set(error, ERROR_BAD_FILE, "%s:%" PRId64 ": " format, (table)->input->path, line, \
+              __VA_ARGS__)
+
+/* Names the current cell, before the rest of the message. */
 #define cell_fail(table, error, format, ...)                                              \
-    input_fail((table)->input, error, "column %" PRId64 ": " format, (table)->column + 1, \
-               __VA_ARGS__)
+    line_fail(table, (table)->line.number, error, "column %" PRId64 ": \"%.*s\" " format, \
+              (table)->column + 1, (int)MIN((table)->field.length, QUOTED_BYTES),         \
+              (table)->field.text, __VA_ARGS__)
 
-static bool is_padding(const struct table *table, int c)
+static int64_t skipped_columns(const struct table *table)
 {
-    return (c == ' ' || c == '\t') && c != table->separator;
+    return table->layout.margin + (table->layout.labels != LABELS_NONE);
 }
 
-static void skip_padding(struct table *table)
+static bool fail_empty(const struct table *table, int64_t line, int64_t column, struct error *error)
 {
-    while (is_padding(table, table->input->current))
-        input_advance(table->input);
+    return line_fail(table, line, error,
+                     "column %" PRId64 ": the cell is empty; write 0 or nan, or remove it",
+                     column + 1);
 }
 
-/* Collects characters up to `stop` or the end of the line, without the padding around them. */
-static bool read_until(struct table *table, char stop, struct error *error)
+static bool skip_cell(struct table *table, struct error *error)
 {
-    struct input *input = table->input;
-    char *text = table->cell.text;
-    size_t length = 0;
+    const struct field *field = &table->field;
 
-    skip_padding(table);
-    for (; input->current != stop && !input_at_line_end(input); input_advance(input)) {
-        if (input->current == '\0')
-            return cell_fail(table, error, "%s", "a zero byte; this is not UTF-8 text");
-        if (length < DECIMAL_CHARACTERS)
-            text[length++] = (char)input->current;
-        else if (!is_padding(table, input->current))
-            return cell_fail(table, error, "\"%.40s...\" is longer than %d characters", text,
-                             DECIMAL_CHARACTERS);
-    }
-    while (length > 0 && is_padding(table, text[length - 1]))
-        length--;
-    text[length] = '\0';
+    if (table->column < table->layout.margin)
+        return fail_empty(table, table->layout.first_line, table->column, error);
+    if (table->layout.labels == LABELS_TEXT && (number_fits(field) || number_is_damaged(field)))
+        return cell_fail(table, error, "%s",
+                         "may be a value, in a column that otherwise names the rows; to have the "
+                         "column skipped, leave its header empty");
     return true;
-}
-
-/* Leaves the input at the separator or the end of the line. */
-static bool read_cell_text(struct table *table, struct error *error)
-{
-    struct input *input = table->input;
-
-    skip_padding(table);
-    if (input->current != '"')
-        return read_until(table, table->separator, error);
-
-    input_advance(input);
-    if (!read_until(table, '"', error))
-        return false;
-    if (input->current != '"')
-        return cell_fail(table, error, "the quote before %.40s is not closed on its line",
-                         table->cell.text);
-    input_advance(input);
-    skip_padding(table);
-    if (input->current != table->separator && !input_at_line_end(input))
-        return cell_fail(table, error, "expected a %s after \"%.40s\"",
-                         table->separator == ',' ? "comma" : "tab", table->cell.text);
-    return true;
-}
-
-static bool is_imaginary_unit(char c)
-{
-    return c == 'j' || c == 'i' || c == 'J' || c == 'I';
-}
-
-/* Reads "1", "2j" or "1+2j", and returns where that ends, or NULL. */
-static const char *scan_number(const char *text, struct cell *cell)
-{
-    const char *end = decimal_scan(text, &cell->real);
-
-    cell->is_complex = end && (is_imaginary_unit(*end) || *end == '+' || *end == '-');
-    if (!cell->is_complex)
-        return end;
-    if (is_imaginary_unit(*end)) {
-        decimal_scan("0", &cell->real);
-        end = text;
-    } else if (end[0] == '+' && end[1] == '-') {
-        end++; /* as older versions of numpy.savetxt write */
-    }
-    end = decimal_scan(end, &cell->imaginary);
-    return end && is_imaginary_unit(*end) ? end + 1 : NULL;
-}
-
-/* Only complex numbers may have parentheses: in accounts, "(5)" is negative. */
-static bool scan_cell(struct cell *cell)
-{
-    bool enclosed = cell->text[0] == '(';
-    const char *end = scan_number(cell->text + enclosed, cell);
-
-    if (!end)
-        return false;
-    return enclosed ? cell->is_complex && strcmp(end, ")") == 0 : *end == '\0';
-}
-
-static bool is_ascii(const char *text)
-{
-    while (*text && (unsigned char)*text < 0x80)
-        text++;
-    return *text == '\0';
-}
-
-/* The likeliest remedy for a cell that is not a number. */
-static const char *advice(const struct table *table)
-{
-    const char *text = table->cell.text;
-    struct decimal decimal;
-    const char *end = decimal_scan(text, &decimal);
-
-    if (!is_ascii(text))
-        return "; only ASCII digits, signs and spaces are read";
-    if (!end)
-        return table->row == 0 ? "; a table has no header, labels or other text" : "";
-    if (*end == '\t')
-        return "; a file with tabs between cells must be named .tsv";
-    if (strpbrk(text, ";| ") || (*end == ',' && table->separator == '\t'))
-        return table->separator == ','
-                   ? "; use commas between cells, a decimal point, and no thousands separator"
-                   : "; use tabs between cells, a decimal point, and no thousands separator";
-    return strchr(text, ',') ? "; use a decimal point, and no thousands separator" : "";
 }
 
 /* A row such as "1,05" or "2,000" is more likely one number than two. */
-static bool looks_like_a_split_number(const struct table *table)
+static bool looks_like_a_split_number(const struct table *table, const struct splitter *splitter)
 {
-    const char *text = table->cell.text;
+    const char *text = table->field.text;
 
-    return table->separator == ',' && table->column == 1 && input_at_line_end(table->input) &&
-           text[0] == '0' && text[1] >= '0' && text[1] <= '9';
+    return splitter->separator == ',' && table->column == 1 && !splitter->rest &&
+           skipped_columns(table) == 0 && text[0] == '0' && text[1] >= '0' && text[1] <= '9';
 }
 
-static bool read_cell(struct table *table, struct error *error)
+/* Sets `width` to the cells up to the last that is not empty. */
+static bool read_row(struct table *table, cell_visitor *visit, int64_t *width, struct error *error)
 {
-    if (!read_cell_text(table, error))
-        return false;
-    if (table->cell.text[0] == '\0')
-        return cell_fail(table, error, "%s", "the cell is empty; write 0 or nan, or remove it");
-    if (looks_like_a_split_number(table))
-        return cell_fail(
-            table, error,
-            "\"%.40s\" may continue the number before the comma; use a decimal point, and no "
-            "thousands separator or leading zero",
-            table->cell.text);
-    if (!scan_cell(&table->cell))
-        return cell_fail(table, error, "\"%.40s\" is not a number%s", table->cell.text,
-                         advice(table));
-    return true;
-}
+    struct splitter splitter = {table->line.text, table->layout.separator};
+    int64_t skipped = skipped_columns(table);
 
-static bool read_row(struct table *table, cell_visitor *visit, struct error *error)
-{
-    struct input *input = table->input;
-
-    for (table->column = 0;; input_advance(input)) {
-        if (!read_cell(table, error) || !visit(table, error))
+    *width = 0;
+    for (table->column = 0; splitter_next(&splitter, &table->field); table->column++) {
+        if (table->field.length == 0)
+            continue;
+        if (table->column > MAX(*width, skipped))
+            return fail_empty(table, table->line.number, MAX(*width, skipped), error);
+        if (looks_like_a_split_number(table, &splitter))
+            return cell_fail(table, error, "%s",
+                             "may continue the number before the comma; if so, make the file's "
+                             "first line sep=; and otherwise remove the leading zero");
+        if (!(table->column < skipped ? skip_cell : visit)(table, error))
             return false;
-        table->column++;
-        if (input_at_line_end(input))
-            break;
+        *width = table->column + 1;
     }
-    if (table->row == 0)
-        table->columns = table->column;
-    if (table->column != table->columns)
-        return input_fail(input, error,
-                          "this row has %" PRId64 " cell%s, but the first has %" PRId64,
-                          table->column, table->column == 1 ? "" : "s", table->columns);
-    table->row++;
     return true;
 }
 
-/* The space tells a comment of numpy.savetxt from a spreadsheet's "#N/A". */
-static bool at_comment(struct input *input)
+static bool check_width(struct table *table, int64_t width, struct error *error)
 {
-    return input->current == '#' && input_peek(input) == ' ';
+    int64_t skipped = skipped_columns(table);
+
+    if (table->row == 0)
+        table->columns = MAX(width - skipped, 1);
+    if (width == table->columns + skipped)
+        return true;
+    if (width < table->columns + skipped && table->column > width)
+        return fail_empty(table, table->line.number, width, error);
+    return line_fail(table, table->line.number, error,
+                     "this row has %" PRId64 " cell%s, but the first has %" PRId64 "%s", width,
+                     width == 1 ? "" : "s", table->columns + skipped,
+                     table->layout.separator == ',' && MIN(width, table->columns) == 1
+                         ? "; for one column with decimal commas, make the file's first line sep=;"
+                         : "");
 }
 
 static bool read_rows(struct table *table, cell_visitor *visit, struct error *error)
 {
-    struct input *input = table->input;
-    int64_t blank_line = 0;
+    int64_t blank_line = 0, width;
 
-    for (table->row = 0; input->current != EOF; input_skip_line(input)) {
-        skip_padding(table);
-        if (input_at_line_end(input)) {
-            blank_line = blank_line ? blank_line : input->line;
-        } else if (!at_comment(input)) {
-            if (!read_row(table, visit, error))
-                return false;
-            if (blank_line && table->columns == 1)
-                return error_set(error, ERROR_BAD_FILE,
-                                 "%s:%" PRId64 ": a blank line in a single column may be a missing "
-                                 "value; write 0 or nan, or remove it",
-                                 input->path, blank_line);
+    for (table->row = 0; line_read(&table->line, table->input, error);) {
+        if (table->line.number == 0)
+            return table->row > 0 || input_fail(table->input, error, "the file holds no numbers");
+        if (table->line.number < table->layout.first_line)
+            continue;
+        if (!read_row(table, visit, &width, error))
+            return false;
+        if (width == 0) {
+            blank_line = blank_line ? blank_line : table->line.number;
+            continue;
         }
+        if (!check_width(table, width, error))
+            return false;
+        if (blank_line && table->columns == 1)
+            return line_fail(table, blank_line, error, "%s",
+                             "a blank line in a single column may be a missing value; write 0 or "
+                             "nan, or remove it");
+        table->row++;
     }
-    return table->row > 0 || input_fail(input, error, "the file holds no numbers");
+    return false;
+}
+
+/* The survey */
+
+static void note_witness(const struct table *table, struct witness *witness)
+{
+    if (witness->line)
+        return;
+    witness->line = table->line.number;
+    snprintf(witness->text, sizeof witness->text, "%.*s",
+             (int)MIN(table->field.length, QUOTED_BYTES), table->field.text);
+}
+
+static void tally(struct table *table, enum notation notation)
+{
+    const struct cell_number *number = &table->number;
+    long double integer;
+
+    table->any_complex |= number->is_complex;
+    if (number->real.form == DECIMAL_INTEGER && decimal_to_integer(&number->real, &integer))
+        census_add(&table->tallies[notation].census, integer);
+    else
+        table->tallies[notation].any_real = true;
+}
+
+static bool fail_not_a_number(const struct table *table, struct error *error)
+{
+    const char *advice = number_advice(&table->field);
+
+    if (!advice[0] && table->row == 0 && !number_is_damaged(&table->field))
+        advice = "; start a line that is no data with #, and give a column of names a header";
+    return cell_fail(table, error, "is not a number%s", advice);
 }
 
 static bool survey_cell(struct table *table, struct error *error)
 {
-    const struct cell *cell = &table->cell;
-    long double integer;
+    const struct field *field = &table->field;
+    bool has_point = memchr(field->text, '.', field->length);
+    bool has_comma = memchr(field->text, ',', field->length);
+    bool has_mark = has_point || has_comma;
+    bool fits[NOTATION_COUNT] = {number_read(field, NOTATION_POINT, &table->number)};
 
-    (void)error;
-    table->any_complex |= cell->is_complex;
-    if (cell->real.form == DECIMAL_INTEGER && decimal_to_integer(&cell->real, &integer))
-        census_add(&table->census, integer);
-    else
-        table->any_real = true;
+    if (fits[NOTATION_POINT])
+        tally(table, NOTATION_POINT);
+    if (fits[NOTATION_POINT] && table->only[NOTATION_POINT].line)
+        return true;
+    fits[NOTATION_COMMA] =
+        has_mark ? number_read(field, NOTATION_COMMA, &table->number) : fits[NOTATION_POINT];
+    if (fits[NOTATION_COMMA])
+        tally(table, NOTATION_COMMA);
+    if (!fits[NOTATION_POINT] && !fits[NOTATION_COMMA])
+        return fail_not_a_number(table, error);
+    table->any_point |= has_point;
+    table->any_comma |= has_comma;
+    table->any_unmarked |= !has_mark;
+    if (fits[NOTATION_POINT] && fits[NOTATION_COMMA]) {
+        if (has_mark)
+            note_witness(table, &table->either);
+        return true;
+    }
+
+    enum notation notation = fits[NOTATION_COMMA] ? NOTATION_COMMA : NOTATION_POINT;
+    const struct witness *other = &table->only[!notation];
+    note_witness(table, &table->only[notation]);
+    return !other->line ||
+           cell_fail(table, error, "and \"%s\" on line %" PRId64 " have different decimal marks",
+                     other->text, other->line);
+}
+
+/* Where no cell settles it, only semicolons speak for a decimal comma, and nothing for groups. */
+static bool choose_notation(struct table *table, struct error *error)
+{
+    const struct witness *either = &table->either;
+    bool has_semicolons = table->layout.separator == ';';
+
+    table->notation = table->only[NOTATION_COMMA].line ? NOTATION_COMMA : NOTATION_POINT;
+    if (table->only[table->notation].line || !either->line)
+        return true;
+    if (table->any_comma ? table->any_point || !has_semicolons
+                         : has_semicolons && table->any_unmarked)
+        return line_fail(table, either->line, error,
+                         "\"%s\" may have decimals or thousands; save the file without thousands "
+                         "separators, or write this number with a fourth decimal",
+                         either->text);
+    table->notation = table->any_comma ? NOTATION_COMMA : NOTATION_POINT;
     return true;
 }
 
 static enum dtype choose_dtype(const struct table *table)
 {
+    const struct census *census = &table->tallies[table->notation].census;
+
     if (table->input->request->dtype)
         return *table->input->request->dtype;
     if (table->any_complex)
         return DTYPE_COMPLEX128;
-    if (table->any_real || !census_is_exact(&table->census))
+    if (table->tallies[table->notation].any_real || !census_is_exact(census))
         return DTYPE_FLOAT64;
-    return census_dtype(&table->census);
+    return census_dtype(census);
 }
+
+/* The last reading */
 
 static bool fail_changed(const struct table *table, struct error *error)
 {
@@ -265,36 +264,48 @@ static bool fail_changed(const struct table *table, struct error *error)
 
 static bool store_cell(struct table *table, struct error *error)
 {
-    const struct cell *cell = &table->cell;
+    const struct cell_number *number = &table->number;
     const struct view *view = table->view;
+    int64_t column = table->column - skipped_columns(table);
     long double real;
     long double imaginary = 0;
 
-    if (table->row >= view->shape[0] || table->column >= view->shape[1])
+    if (table->row >= view->shape[0] || column >= view->shape[1] ||
+        !number_read(&table->field, table->notation, &table->number))
         return fail_changed(table, error);
-    if (!decimal_to_value(&cell->real, view->dtype, &real) ||
-        (cell->is_complex && !decimal_to_value(&cell->imaginary, view->dtype, &imaginary)) ||
-        !element_set(view->dtype, table->memory, table->row * view->shape[1] + table->column,
+    if (!decimal_to_value(&number->real, view->dtype, &real) ||
+        (number->is_complex && !decimal_to_value(&number->imaginary, view->dtype, &imaginary)) ||
+        !element_set(view->dtype, table->memory, table->row * view->shape[1] + column,
                      element_complex(real, imaginary), error))
-        return cell_fail(table, error, "%.60s does not fit %s", cell->text,
-                         dtype_name(view->dtype));
+        return cell_fail(table, error, "does not fit %s", dtype_name(view->dtype));
     return true;
 }
 
-static bool read_table(struct input *input, char separator, struct view *view, struct error *error)
+static bool fill(struct table *table, char usual, struct view *view, struct error *error)
 {
-    struct table table = {.input = input, .separator = separator, .view = view};
+    struct input *input = table->input;
 
     if (!input_start_text(input, error) || !input_mark(input, error) ||
-        !read_rows(&table, survey_cell, error) || !input_rewind(input, error))
+        !layout_find(&table->layout, input, usual, error) || !input_rewind(input, 2, error) ||
+        !read_rows(table, survey_cell, error) || !choose_notation(table, error) ||
+        !input_rewind(input, 1, error))
         return false;
 
-    const int64_t shape[] = {table.row, table.columns};
-    if (!view_dense(view, choose_dtype(&table), 2, shape, ORDER_C, error))
+    const int64_t shape[] = {table->row, table->columns};
+    if (!view_dense(view, choose_dtype(table), 2, shape, ORDER_C, error))
         return input_fail(input, error, "%s", error->message);
-    if (!input_allocate(input, view, &table.memory, error) || !read_rows(&table, store_cell, error))
+    if (!input_allocate(input, view, &table->memory, error) || !read_rows(table, store_cell, error))
         return false;
-    return (table.row == shape[0] && table.columns == shape[1]) || fail_changed(&table, error);
+    return (table->row == shape[0] && table->columns == shape[1]) || fail_changed(table, error);
+}
+
+static bool read_table(struct input *input, char usual, struct view *view, struct error *error)
+{
+    struct table table = {.input = input, .view = view};
+    bool was_read = fill(&table, usual, view, error);
+
+    free(table.line.text);
+    return was_read;
 }
 
 bool csv_read(struct input *input, struct view *view, struct error *error)
@@ -307,21 +318,22 @@ bool tsv_read(struct input *input, struct view *view, struct error *error)
     return read_table(input, '\t', view, error);
 }
 
-static void write_table(FILE *stream, char separator, const struct view *view, const void *memory)
+static void write_table(struct output *output, char separator, const struct view *view,
+                        const void *memory)
 {
-    for (struct walk walk = walk_start(view, ORDER_C); walk.remaining > 0 && !ferror(stream);
+    for (struct walk walk = walk_start(view, ORDER_C); output_goes_on(output, walk.remaining);
          walk_step(&walk)) {
-        fputs(element_text(view->dtype, memory, walk.offset).text, stream);
-        putc(walk.index[1] == view->shape[1] - 1 ? '\n' : separator, stream);
+        fputs(element_text(view->dtype, memory, walk.offset).text, output->stream);
+        putc(walk.index[1] == view->shape[1] - 1 ? '\n' : separator, output->stream);
     }
 }
 
-void csv_write(FILE *stream, const struct view *view, const void *memory)
+void csv_write(struct output *output, const struct view *view, const void *memory)
 {
-    write_table(stream, ',', view, memory);
+    write_table(output, ',', view, memory);
 }
 
-void tsv_write(FILE *stream, const struct view *view, const void *memory)
+void tsv_write(struct output *output, const struct view *view, const void *memory)
 {
-    write_table(stream, '\t', view, memory);
+    write_table(output, '\t', view, memory);
 }

@@ -1,5 +1,7 @@
 #include "client/formats/input.h"
 
+#include "client/formats/encoding.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -26,8 +28,6 @@ bool input_open(struct input *input, const char *path, const struct array_reques
 bool input_close(struct input *input, struct error *error)
 {
     fclose(input->stream);
-    if (input->spool)
-        fclose(input->spool);
     if (input->failure) {
         errno = input->failure;
         return error_errno(error, ERROR_BAD_FILE, "cannot read %s", input->path);
@@ -95,8 +95,6 @@ static inline int next_byte(struct input *input)
         reach_end(input);
         return EOF;
     }
-    if (input->spool)
-        putc_unlocked(byte, input->spool);
     if (++input->position % PROGRESS_BYTES == 0)
         report_progress(input);
     return byte;
@@ -121,21 +119,7 @@ void input_skip_line(struct input *input)
     input_advance(input);
 }
 
-bool input_start_text(struct input *input, struct error *error)
-{
-    input_advance(input);
-    if (input->current == 0xef && next_byte(input) == 0xbb && next_byte(input) == 0xbf)
-        input_advance(input);
-    if (input->current == 0xff || input->current == 0xfe)
-        return input_fail(input, error, "this looks like UTF-16 text; save it as UTF-8");
-    if (input->current == 0xef || input->current == 0x93 || input->current == 0x1f)
-        return input_fail(input, error,
-                          "the file starts with byte 0x%02x; only plain ASCII numbers are read",
-                          input->current);
-    return true;
-}
-
-static bool open_spool(struct input *input, struct error *error)
+static FILE *open_spool(const struct input *input, struct error *error)
 {
     const char *folder = getenv("TMPDIR");
     char path[PATH_MAX];
@@ -143,46 +127,82 @@ static bool open_spool(struct input *input, struct error *error)
     folder = folder && *folder ? folder : P_tmpdir;
     snprintf(path, sizeof path, "%s/hcd-XXXXXX", folder);
     int fd = mkostemp(path, O_CLOEXEC);
-    if (fd < 0)
-        return error_errno(error, ERROR_SYSTEM, "cannot keep a copy of %s in %s", input->path,
+    if (fd < 0) {
+        error_format_errno(error, ERROR_SYSTEM, "cannot keep a copy of %s in %s", input->path,
                            folder);
-    unlink(path);
-    input->spool = fdopen(fd, "w+");
-    if (!input->spool) {
-        close(fd);
-        return error_no_memory(error);
+        return NULL;
     }
+    unlink(path);
+
+    FILE *spool = fdopen(fd, "w+");
+    if (!spool) {
+        close(fd);
+        error_no_memory(error);
+    }
+    return spool;
+}
+
+/* Goes on from a temporary file, which holds the rest of the text in UTF-8. */
+static bool spool_rest(struct input *input, struct encoding encoding, struct error *error)
+{
+    FILE *spool = open_spool(input, error);
+
+    if (!spool)
+        return false;
+
+    bool is_copied = encoding_convert(encoding, input->stream, spool, error) ||
+                     error_context(error, "%s", input->path);
+    if (ferror(input->stream))
+        input->failure = errno;
+    if (is_copied && (fflush(spool) != 0 || ferror(spool)))
+        is_copied =
+            error_errno(error, ERROR_SYSTEM, "cannot keep a temporary copy of %s", input->path);
+    fclose(input->stream);
+    input->stream = spool;
+    input->size = ftello(spool);
+    input->position = 0;
+    return is_copied && (fseeko(spool, 0, SEEK_SET) == 0 ||
+                         error_errno(error, ERROR_SYSTEM, "cannot read %s again", input->path));
+}
+
+bool input_start_text(struct input *input, struct error *error)
+{
+    char start[ENCODING_MARK_BYTES] = "";
+    size_t size = fread(start, 1, sizeof start, input->stream);
+    struct encoding encoding = encoding_of(start, size);
+
+    input->position = (int64_t)encoding.mark_size;
+    while (size > encoding.mark_size) /* Linux's C libraries all take back a few bytes. */
+        ungetc((unsigned char)start[--size], input->stream);
+    if (encoding.name && !spool_rest(input, encoding, error))
+        return false;
+    input_advance(input);
+    if (input->current == 0x93 || input->current == 0x1f ||
+        (input->current == 'P' && start[1] == 'K' && start[2] == '\3'))
+        return input_fail(input, error, "this is %s, not text",
+                          input->current == 0x93  ? "a .npy file"
+                          : input->current == 'P' ? "a workbook or a zip archive"
+                                                  : "a compressed file");
     return true;
 }
 
 bool input_mark(struct input *input, struct error *error)
 {
+    if (input->size < 0 && !spool_rest(input, (struct encoding){0}, error))
+        return false;
     input->mark.current = input->current;
     input->mark.line = input->line;
     input->mark.position = input->position;
-    if (input->size < 0)
-        return open_spool(input, error);
     input->repeated = input->size - input->position;
     return true;
 }
 
-bool input_rewind(struct input *input, struct error *error)
+bool input_rewind(struct input *input, int readings, struct error *error)
 {
-    off_t start = input->mark.position;
-
-    if (input->spool) {
-        if (fflush(input->spool) != 0 || ferror(input->spool))
-            return error_errno(error, ERROR_SYSTEM, "cannot keep a temporary copy of %s",
-                               input->path);
-        fclose(input->stream);
-        input->stream = input->spool;
-        input->spool = NULL;
-        input->size = input->position;
-        start = 0;
-    }
-    if (fseeko(input->stream, start, SEEK_SET) != 0)
+    if (fseeko(input->stream, input->mark.position, SEEK_SET) != 0)
         return error_errno(error, ERROR_BAD_FILE, "cannot read %s again", input->path);
-    input->repeated = input->rewound = input->position - input->mark.position;
+    input->rewound += input->position - input->mark.position;
+    input->repeated = input->rewound + (readings - 1) * (input->size - input->mark.position);
     input->current = input->mark.current;
     input->line = input->mark.line;
     input->position = input->mark.position;

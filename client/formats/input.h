@@ -13,12 +13,11 @@ struct input {
     const char *path;
     const struct array_request *request;
     FILE *stream;
-    FILE *spool;  /* a copy of what a pipe gave since the mark */
     int failure;  /* errno of a failed read */
     int64_t size; /* -1 for a pipe */
     int64_t position;
-    int64_t repeated; /* bytes that are read twice */
-    int64_t rewound;  /* the same, once the second reading has begun */
+    int64_t repeated; /* bytes that are read more than once, as often as they are repeated */
+    int64_t rewound;  /* those of them that lie behind */
 
     /* For text only. */
     int current; /* the next character, or EOF; every kind of line ending is one '\n' */
@@ -46,7 +45,9 @@ size_t input_read(struct input *input, void *bytes, size_t size);
 bool input_allocate(struct input *input, const struct view *view, void **memory,
                     struct error *error);
 
-/* Loads the first character, past any byte order mark. */
+#define INPUT_ZERO_BYTE "a zero byte; text must be UTF-8, or UTF-16 with a byte order mark"
+
+/* Loads the first character, past any byte order mark. From here on, the text is not UTF-16. */
 bool input_start_text(struct input *input, struct error *error);
 void input_advance(struct input *input);
 void input_skip_line(struct input *input);
@@ -56,9 +57,9 @@ static inline bool input_at_line_end(const struct input *input)
     return input->current == '\n' || input->current == EOF;
 }
 
-/* Text after a mark can be read a second time, even from a pipe. */
+/* Text after a mark can be read again, even from a pipe. `readings` of all of it are to come. */
 bool input_mark(struct input *input, struct error *error);
-bool input_rewind(struct input *input, struct error *error);
+bool input_rewind(struct input *input, int readings, struct error *error);
 
 /* Makes an error ERROR_BAD_FILE, and puts the file and the current line before its message. */
 void input_locate(const struct input *input, struct error *error);

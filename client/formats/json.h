@@ -8,9 +8,9 @@
 
 /*
  * Appends one JSON value to `buffer`. A fault, such as a duplicate key, is ERROR_BAD_FILE and reads
- * "NAME:LINE:COLUMN: cause".
+ * "NAME:LINE:COLUMN: cause". Comments, last commas, and Python's NaN and Infinity are read too.
  */
-bool json_to_msgpack(const char *name, const char *text, size_t length, msgpack_sbuffer *buffer,
+bool json_to_msgpack(const char *name, const char *bytes, size_t size, msgpack_sbuffer *buffer,
                      struct error *error);
 
 /*

@@ -3,7 +3,6 @@
 #include "client/formats/census.h"
 #include "client/formats/decimal.h"
 #include "client/formats/element.h"
-#include "client/formats/mtx_parser.h"
 #include "client/formats/walk.h"
 
 #include <inttypes.h>
@@ -50,7 +49,7 @@ static bool choose_dtype(struct input *input, const struct mtx_header *header, e
     if (!input_mark(input, error) || !mtx_parse_entries(input, header, &survey.sink, error))
         return false;
     *dtype = census_dtype(&survey.census);
-    return input_rewind(input, error);
+    return input_rewind(input, 1, error);
 }
 
 static bool add_duplicate(struct dense_sink *dense, int64_t index, long double complex previous,
@@ -92,6 +91,10 @@ bool mtx_read(struct input *input, struct view *view, struct error *error)
     if (!mtx_parse_header(input, &header, error) ||
         !choose_dtype(input, &header, &dense.sink.dtype, error))
         return false;
+    if (header.layout == MTX_COORDINATE && input->request->sparse) {
+        *view = (struct view){dense.sink.dtype, .rank = ARRAY_FILE_SPARSE};
+        return mtx_read_sparse(input, &header, dense.sink.dtype, error);
+    }
 
     const int64_t shape[] = {header.rows, header.columns};
     if (!view_dense(view, dense.sink.dtype, 2, shape, ORDER_F, error))
@@ -101,7 +104,7 @@ bool mtx_read(struct input *input, struct view *view, struct error *error)
            mtx_parse_entries(input, &header, &dense.sink, error);
 }
 
-static const char *field_name(const struct view *view, const void *memory)
+const char *mtx_field_name(const struct view *view, const void *memory)
 {
     if (dtype_is_complex(view->dtype))
         return "complex";
@@ -116,7 +119,7 @@ static const char *field_name(const struct view *view, const void *memory)
     return "integer";
 }
 
-static void write_entry(FILE *stream, enum dtype dtype, const void *memory, int64_t index)
+void mtx_write_value(FILE *stream, enum dtype dtype, const void *memory, int64_t index)
 {
     if (dtype_is_complex(dtype)) {
         long double complex value = element_get(dtype, memory, index);
@@ -129,11 +132,11 @@ static void write_entry(FILE *stream, enum dtype dtype, const void *memory, int6
     putc('\n', stream);
 }
 
-void mtx_write(FILE *stream, const struct view *view, const void *memory)
+void mtx_write(struct output *output, const struct view *view, const void *memory)
 {
-    fprintf(stream, "%%%%MatrixMarket matrix array %s general\n%" PRId64 " %" PRId64 "\n",
-            field_name(view, memory), view->shape[0], view->shape[1]);
-    for (struct walk walk = walk_start(view, ORDER_F); walk.remaining > 0 && !ferror(stream);
+    fprintf(output->stream, "%%%%MatrixMarket matrix array %s general\n%" PRId64 " %" PRId64 "\n",
+            mtx_field_name(view, memory), view->shape[0], view->shape[1]);
+    for (struct walk walk = walk_start(view, ORDER_F); output_goes_on(output, walk.remaining);
          walk_step(&walk))
-        write_entry(stream, view->dtype, memory, walk.offset);
+        mtx_write_value(output->stream, view->dtype, memory, walk.offset);
 }

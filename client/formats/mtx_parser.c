@@ -74,7 +74,7 @@ static bool read_word(struct input *input, const char *what, struct word *word, 
     skip_spaces(input);
     for (; !at_space(input) && !input_at_line_end(input); input_advance(input)) {
         if (input->current == '\0')
-            return input_fail(input, error, "a zero byte; this is not UTF-8 text");
+            return input_fail(input, error, INPUT_ZERO_BYTE);
         if (length == DECIMAL_CHARACTERS)
             return input_fail(input, error, "\"%.40s...\" is longer than %d characters", word->text,
                               DECIMAL_CHARACTERS);

@@ -9,6 +9,7 @@
 
 #define MAGIC_BYTES (sizeof NPY_MAGIC - 1)
 #define DATA_ALIGNMENT 64
+#define PIECE_ELEMENTS ((int64_t)1 << 20) /* written between reports of progress */
 
 /* A plain array's header is under 300 bytes, but a writer may pad it to a page or more. */
 #define HEADER_LIMIT MIB
@@ -127,12 +128,9 @@ bool npy_read(struct input *input, struct view *view, struct error *error)
     return true;
 }
 
-static void write_header(FILE *stream, const struct view *view, enum array_order order)
+void npy_write_header(FILE *stream, const char *text)
 {
     const size_t preamble_bytes = MAGIC_BYTES + 4;
-    char text[512] = "";
-
-    npy_header_append(text, sizeof text, view, order);
     size_t length = ROUND_UP(preamble_bytes + strlen(text) + 1, DATA_ALIGNMENT) - preamble_bytes;
     const unsigned char version_and_length[] = {1, 0, length % 256, length / 256};
 
@@ -141,22 +139,30 @@ static void write_header(FILE *stream, const struct view *view, enum array_order
     fprintf(stream, "%-*s\n", (int)length - 1, text);
 }
 
+static void write_header(FILE *stream, const struct view *view, enum array_order order)
+{
+    char text[512] = "";
+
+    npy_header_append(text, sizeof text, view, order);
+    npy_write_header(stream, text);
+}
+
 /* The format has no name for bfloat16, which is the upper half of a float32. */
-static void write_widened(FILE *stream, const struct view *view, const char *memory)
+static void write_widened(struct output *output, const struct view *view, const char *memory)
 {
     struct view wide = *view;
     char element[sizeof(float)] = "";
 
     wide.dtype = DTYPE_FLOAT32;
-    write_header(stream, &wide, ORDER_C);
-    for (struct walk walk = walk_start(view, ORDER_C); walk.remaining > 0 && !ferror(stream);
+    write_header(output->stream, &wide, ORDER_C);
+    for (struct walk walk = walk_start(view, ORDER_C); output_goes_on(output, walk.remaining);
          walk_step(&walk)) {
         memcpy(element + 2, memory + walk.offset * 2, 2);
-        fwrite(element, sizeof element, 1, stream);
+        fwrite(element, sizeof element, 1, output->stream);
     }
 }
 
-void npy_write(FILE *stream, const struct view *view, const void *memory)
+void npy_write(struct output *output, const struct view *view, const void *memory)
 {
     bool fortran = !view_is_dense(view, ORDER_C) && view_is_dense(view, ORDER_F);
     int64_t size = (int64_t)dtype_size(view->dtype);
@@ -164,17 +170,20 @@ void npy_write(FILE *stream, const struct view *view, const void *memory)
     int64_t run = 1;
 
     if (view->dtype == DTYPE_BFLOAT16) {
-        write_widened(stream, view, memory);
+        write_widened(output, view, memory);
         return;
     }
-    write_header(stream, view, fortran ? ORDER_F : ORDER_C);
+    write_header(output->stream, view, fortran ? ORDER_F : ORDER_C);
     if (view_count(view) == 0)
         return;
 
     /* The last dimensions, as far as they have no gaps, go out in one piece. */
     while (runs.rank > 0 && (runs.shape[runs.rank - 1] == 1 || runs.strides[runs.rank - 1] == run))
         run *= runs.shape[--runs.rank];
-    for (struct walk walk = walk_start(&runs, ORDER_C); walk.remaining > 0 && !ferror(stream);
-         walk_step(&walk))
-        fwrite((const char *)memory + walk.offset * size, size, run, stream);
+    for (struct walk walk = walk_start(&runs, ORDER_C);
+         output_goes_on(output, walk.remaining * run); walk_step(&walk))
+        for (int64_t at = 0; at < run && output_goes_on(output, walk.remaining * run - at);
+             at += PIECE_ELEMENTS)
+            fwrite((const char *)memory + (walk.offset + at) * size, size,
+                   MIN(run - at, PIECE_ELEMENTS), output->stream);
 }

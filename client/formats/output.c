@@ -195,6 +195,9 @@ static ssize_t write_remembering(void *cookie, const char *bytes, size_t size)
         else if (errno != EINTR)
             output->failure = errno;
     }
+    if (output->progress.report && !output->failure)
+        output->progress.report(output->progress.context, output->steps - output->steps_left,
+                                output->steps);
     return (ssize_t)done;
 }
 

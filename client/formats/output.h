@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "client/formats/progress.h"
 #include "proto/error.h"
 
 #include <limits.h>
@@ -19,7 +20,18 @@ struct output {
     int failure;              /* errno of the first write that failed */
     char target[PATH_MAX];    /* where the links lead; empty when writing directly */
     char temporary[PATH_MAX]; /* empty while the file has no name */
+
+    struct progress progress; /* may be set once it is open */
+    int64_t steps, steps_left;
 };
+
+/* For a writer's loop: whether steps are left and worth taking. It counts them for `progress`. */
+static inline bool output_goes_on(struct output *output, int64_t steps_left)
+{
+    output->steps = MAX(output->steps, steps_left);
+    output->steps_left = steps_left;
+    return steps_left > 0 && !output->failure;
+}
 
 /* Whether the path leads to a pipe, a device or an open descriptor. */
 bool output_is_direct(const char *path);

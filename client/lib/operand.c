@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 bool operand_import(struct job_array *operand, const struct hcd_view *view, enum hcd_access access,
@@ -60,6 +61,7 @@ static bool add_staging(struct request *request, size_t size, char **staging, st
     if (fd < 0)
         return error_errno(error, ERROR_SYSTEM, "making shared memory");
     request->fds[request->fd_count++] = fd;
+    fchmod(fd, 0444); /* so that a sandbox cannot open it again for writing */
     if (ftruncate(fd, (off_t)size) < 0 || fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) < 0 ||
         (*staging = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0)) == MAP_FAILED)
         return error_errno(error, ERROR_OUT_OF_MEMORY, "making %s of shared memory",

@@ -257,7 +257,7 @@ static void bad_operands_are_named(void **state)
         {hcd_matrix(HCD_FLOAT64, 2, 2, NULL), square, HCD_BAD_ARGUMENT, "NULL"},
         {hcd_matrix(HCD_FLOAT64, -2, 2, data), square, HCD_BAD_SHAPE, "negative"},
         {hcd_matrix(HCD_FLOAT64, INT64_MAX, 2, data), square, HCD_TOO_LARGE, "limit"},
-        {hcd_matrix(99, 2, 2, data), square, HCD_BAD_TYPE, "14"},
+        {hcd_matrix(99, 2, 2, data), square, HCD_BAD_TYPE, "99"},
     };
 
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)

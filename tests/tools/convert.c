@@ -41,7 +41,7 @@ static bool convert_array(const char *from, const char *to, const char *dtype_te
         return false;
     bool done = array_file_check_output(to, error) &&
                 array_file_read(from, &request, &view, error) &&
-                array_file_write(to, &view, memory, error);
+                array_file_write(to, &view, memory, NULL, error);
     free(memory);
     return done;
 }

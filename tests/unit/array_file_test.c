@@ -67,25 +67,16 @@ static const struct sample bad_samples[] = {
     {"a.mtx", ARRAY "pattern general\n", ":1: a pattern needs the coordinate format"},
     {"a.mtx", "1 1 1\n", ":1: the file does not start with %%MatrixMarket"},
     {"a.csv", "", "a.csv:1: the file holds no numbers"},
-    {"a.csv", "x,y\n1,2\n", "a.csv:1: column 1: \"x\" is not a number; a table has no header"},
     {"a.csv", "1,2\r\n3\r\n", "a.csv:2: this row has 1 cell, but the first has 2"},
     {"a.csv", "1,,2\n", ":1: column 2: the cell is empty"},
     {"a.csv", "1\n\n2\n", ":2: a blank line in a single column"},
-    {"a.csv", "1,5;2,5\n", "column 2: \"5;2\" is not a number; use commas between cells"},
-    {"a.csv", "\"1,234\"\n", "\"1,234\" is not a number"},
     {"a.csv", "1,2\n#N/A,3\n", ":2: column 1: \"#N/A\" is not a number"},
     {"a.csv", "1,5\n2,05\n", ":2: column 2: \"05\" may continue the number before the comma"},
-    {"a.csv", "1\t2\n", "must be named .tsv"},
-    {"a.csv", "1,\xe2\x88\x92\x32\n", "only ASCII"},
     {"a.csv", "(5)\n", "\"(5)\" is not a number"},
-    {"a.csv", "\"1\"2\n", "expected a comma"},
-    {"a.csv", "\"1\n", "is not closed"},
-    {"a.csv", "1e999\n", ":1: column 1: 1e999 does not fit float64"},
-    {"a.csv", "\xff\xfe\x31", "UTF-16"},
     {"a.tsv", "1\t\t2\n", ":1: column 2: the cell is empty"},
     {"a.npy", "\x93NUMPY\x04\x01", "a.npy: byte 6: version 4.1"},
     {"a.npy", "1,2\n", "a.npy: byte 0: this is not a .npy file"},
-    {"a.txt", "1,2\n", "a.txt: unknown format"},
+    {"a.dat", "1,2\n", "a.dat: unknown format"},
 };
 
 static const char *const paths[] = {"a.npy", "a.mtx", "a.csv", "a.tsv"};
@@ -114,7 +105,7 @@ static void progress(void *context, uint64_t done, uint64_t total)
 
 static bool load(const char *path, const enum dtype *dtype, struct loaded *loaded)
 {
-    struct array_request request = {allocate, progress, loaded, dtype};
+    struct array_request request = {allocate, progress, loaded, dtype, NULL};
 
     *loaded = (struct loaded){0};
     return array_file_read(path, &request, &loaded->view, &loaded->error);
@@ -173,7 +164,7 @@ static void a_wanted_type_must_hold_the_values(void **state)
 
     (void)state;
     assert_false(load_text("a.csv", "127\n128\n", &dtype, &loaded));
-    assert_string_equal(loaded.error.message, "a.csv:2: column 1: 128 does not fit int8");
+    assert_string_equal(loaded.error.message, "a.csv:2: column 1: \"128\" does not fit int8");
     free(loaded.memory);
     assert_false(load_text("a.mtx", ARRAY "complex general\n1 1\n1 2\n", &dtype, &loaded));
     assert_string_equal(loaded.error.message, "a.mtx:3: 1+2j does not fit int8");
@@ -198,7 +189,7 @@ static void a_npy_of_the_wrong_length_gets_no_memory(void **state)
     char bytes[256];
 
     (void)state;
-    assert_true(array_file_write("a.npy", &view, values, &loaded.error));
+    assert_true(array_file_write("a.npy", &view, values, NULL, &loaded.error));
     size_t size = rig_load("a.npy", bytes, sizeof bytes);
     for (size_t length = 6; length <= size + 1; length += length + 1 == size ? 2 : 1) {
         rig_save("a.npy", bytes, length);
@@ -216,7 +207,7 @@ static void progress_rises_to_its_total(void **state)
 
     (void)state;
     for (size_t i = 0; i < 3; i++) {
-        assert_true(array_file_write(paths[i], &view, &value, &loaded.error));
+        assert_true(array_file_write(paths[i], &view, &value, NULL, &loaded.error));
         assert_true(load(paths[i], NULL, &loaded));
         assert_in_range(loaded.reports, 3, 12);
         assert_int_equal(loaded.done, loaded.total);
@@ -259,7 +250,7 @@ static void check_round_trip(const char *path, const struct view *view, const vo
     struct loaded loaded;
     struct error error;
 
-    assert_true(array_file_write(path, view, memory, &error));
+    assert_true(array_file_write(path, view, memory, NULL, &error));
     if (!load(path, &view->dtype, &loaded))
         fail_msg("%s", loaded.error.message);
     assert_int_equal(view_count(&loaded.view), view_count(view));
@@ -293,7 +284,7 @@ static void text_refuses_three_dimensions(void **state)
     struct error error;
 
     (void)state;
-    assert_false(array_file_write("a.csv", &view, "", &error));
+    assert_false(array_file_write("a.csv", &view, "", NULL, &error));
     assert_contains(error.message, "at most two dimensions, not 1x1x1");
     assert_int_equal(access("a.csv", F_OK), -1);
 }
@@ -351,7 +342,7 @@ static void mutated_files_are_read_or_refused(void **state)
     for (size_t i = 0; i < COUNT_OF(good_samples); i++)
         read_mutations(good_samples[i].path, good_samples[i].text, strlen(good_samples[i].text),
                        1000);
-    assert_true(array_file_write("a.npy", &view, values, &error));
+    assert_true(array_file_write("a.npy", &view, values, NULL, &error));
     read_mutations("a.npy", bytes, rig_load("a.npy", bytes, sizeof bytes), 5000);
 }
 

@@ -92,7 +92,7 @@ static void running_out_of_room_keeps_the_old_file(void **state)
     for (size_t i = 0; i < COUNT_OF(paths); i++) {
         rig_save(paths[i], "old", 3);
         setrlimit(RLIMIT_FSIZE, &(struct rlimit){10000, usual.rlim_max});
-        bool written = array_file_write(paths[i], &view, &value, &error);
+        bool written = array_file_write(paths[i], &view, &value, NULL, &error);
         setrlimit(RLIMIT_FSIZE, &usual);
         assert_false(written);
         assert_contains(error.message, "File too large");
