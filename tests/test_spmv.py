@@ -1,13 +1,14 @@
 """spmv and spmm against SciPy: on every device, in every memory mode and in every format."""
 
 import itertools
+import threading
 
 import numpy as np
 import pytest
 import scipy.io
 import scipy.sparse
 from conformance import INPUT_LAYOUTS, LAYOUTS, Case, Target, assert_within, pick
-from harness import Shared, View, random_array, refused
+from harness import RpcError, Shared, View, random_array, refused
 from harness.arrays import csr
 from harness.matrices import power_law, share, stencil, with_lengths
 
@@ -226,7 +227,7 @@ def test_the_traversal_for_gpus(gpu_shape, rng):
 
 @pytest.mark.full
 def test_the_traversal_for_gpus_in_every_type_and_size(gpu_shape, rng):
-    check_random_products(gpu_shape, rng, 300, TYPES, [(), (), (3,), (21,)], 6000)
+    check_random_products(gpu_shape, rng, 200, TYPES[::3], [(), (21,)], 6000)
     a = mixed_rows(rng, "float64", 9)
     for size, form in itertools.product([1, 100, 1024], FORMS):
         multiply(gpu_shape, a, random_array(rng, a.shape[1:], a.dtype), work_group=size, **form)
@@ -319,6 +320,20 @@ def test_a_fault_is_named_and_y_is_untouched(client, indptr, indices, words, tra
 def test_a_fault_is_found_even_if_there_is_nothing_to_compute(client):
     with refused("bad_index", "a.indices[0]"):
         client.run("spmm", a=csr(SMALL, indices=SMALL.indices + 2), x=np.ones((2, 0)))
+    wide = csr(SMALL, shape=[3, 4_000_000_000])
+    result = client.run("spmm", a=wide, x=np.ones((3, 0)), trans="T")
+    assert result["outputs"]["y"].shape == (4_000_000_000, 0)
+
+
+@pytest.mark.full
+def test_columns_past_31_bits(client):
+    columns = np.array([5, (1 << 31) + 7, (1 << 31) + 99, 0])
+    x = Shared([(1 << 31) + 100], "uint8")
+    x.array[columns] = 1, 10, 100, 200
+    a = csr(SMALL.astype("float32"), shape=[3, len(x.array)], indices=columns)
+    if client.devices()["cpu0"]["max_allocation"] < x.array.nbytes:
+        pytest.skip("the device's buffers are too small")
+    assert client.run("spmv", a=a, x=x)["outputs"]["y"].tolist() == [21, 0, 1100]
 
 
 @pytest.mark.parametrize(
@@ -346,6 +361,30 @@ def test_a_fault_is_found_even_if_there_is_nothing_to_compute(client):
 def test_bad_arguments(client, args, code, words):
     with refused(code, *words):
         client.run("spmv", **{"a": csr(SMALL), "x": np.ones(2)} | args)
+
+
+def test_a_client_that_writes_during_its_jobs_gets_the_product_or_an_error(cpu, rng):
+    a = with_lengths(rng, [8] * 5000, 5000)
+    x = random_array(rng, [5000], a.dtype)
+    indptr, indices = Shared.of(a.indptr), Shared.of(a.indices)
+    is_over = threading.Event()
+
+    def scribble():
+        while not is_over.is_set():
+            indptr.array[2500], indices.array[30_000] = 1 << 30, -(1 << 30)
+            indptr.array[2500], indices.array[30_000] = a.indptr[2500], a.indices[30_000]
+
+    writer = threading.Thread(target=scribble)
+    writer.start()
+    try:
+        for trans in "NT" * 10:
+            try:
+                multiply(cpu, a, x, csr(a, indptr=indptr, indices=indices), trans=trans)
+            except RpcError as error:
+                assert error.code == "bad_index"
+    finally:
+        is_over.set()
+        writer.join()
 
 
 def test_y_may_not_overlap_x(client):

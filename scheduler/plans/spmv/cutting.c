@@ -6,7 +6,7 @@
 #include <inttypes.h>
 
 /* The weight that a compute unit gets through in an errand, even if it gathers from all over x. */
-#define CPU_UNIT_WEIGHT (3 * (int64_t)MIB)
+#define CPU_UNIT_WEIGHT (5 * (int64_t)MIB / 2)
 #define GPU_UNIT_WEIGHT (6 * (int64_t)MIB)
 #define ACCELERATOR_WEIGHT ((int64_t)MIB)
 
@@ -59,22 +59,50 @@ struct view dense_part(const struct view *view, int64_t row, int64_t rows, int64
     return part;
 }
 
-static uint64_t part_bytes(const struct procedure *procedure, int operand, int64_t rows,
-                           int64_t columns)
+/* Of the buffer that gives a device the first rows and columns of x or y. */
+static uint64_t part_bytes(const struct procedure *procedure, const struct device_info *device,
+                           int operand, int64_t rows, int64_t columns)
 {
-    struct view part = dense_part(&procedure->operands[operand].view, 0, rows, 0, columns);
+    if (rows == 0 || columns == 0)
+        return 0;
 
-    return region_bytes(region_of_view(&part));
+    struct view part = dense_part(&procedure->operands[operand].view, 0, rows, 0, columns);
+    struct region region = region_of_view(&part);
+    return device->memory_mode == MEMORY_ZERO_COPY ? region_span(region) : region_bytes(region);
 }
 
-/* The larger of a panel's parts of x and y. */
-static uint64_t panel_bytes(const struct procedure *procedure, struct cutting cutting)
+/* A setting that bounds the device's memory does not bound buffers over the host's. */
+static uint64_t largest_placed(const struct device_info *device)
+{
+    bool is_set = device->max_allocation >= device->memory_bytes - device->memory_bytes / 8;
+
+    return device->memory_mode == MEMORY_ZERO_COPY && is_set ? UINT64_MAX : device->max_allocation;
+}
+
+struct panel_bytes {
+    uint64_t x, y;
+};
+
+static struct panel_bytes panel_bytes(const struct procedure *procedure,
+                                      const struct device_info *device, struct cutting cutting)
 {
     const struct sparse_product *product = procedure->detail;
+    int64_t rows = band_rows(product, cutting.band_count);
 
-    return MAX(part_bytes(procedure, product->x, product->inner, cutting.panel_columns),
-               part_bytes(procedure, product->y, band_rows(product, cutting.band_count),
-                          cutting.panel_columns));
+    return (struct panel_bytes){
+        part_bytes(procedure, device, product->x, product->inner, cutting.panel_columns),
+        part_bytes(procedure, device, product->y, rows, cutting.panel_columns),
+    };
+}
+
+static bool panel_fits(const struct procedure *procedure, const struct device_info *device,
+                       struct cutting cutting)
+{
+    struct panel_bytes bytes = panel_bytes(procedure, device, cutting);
+    uint64_t larger = MAX(bytes.x, bytes.y);
+
+    return larger <= largest_placed(device) && (device->memory_mode == MEMORY_ZERO_COPY ||
+                                                larger <= device->memory_bytes / PANEL_FRACTION);
 }
 
 struct cutting cutting_for(const struct procedure *procedure, const struct device_info *device)
@@ -82,17 +110,15 @@ struct cutting cutting_for(const struct procedure *procedure, const struct devic
     const struct sparse_product *product = procedure->detail;
     int64_t size = (int64_t)dtype_size(product->brief.form.dtype), width = product->brief.width;
     int64_t weight = MAX(total_weight(product), 1);
-    int64_t traversal_weight = errand_weight(device) / (1 + width * size / 16);
+    int64_t traversal_weight = errand_weight(device) / (CEIL_DIV(width * size, 8) + (width > 1));
     int64_t band_room = (int64_t)MIN(device->memory_bytes / BAND_FRACTION, device->max_allocation);
     int64_t band_weight = MAX(MIN(traversal_weight, band_room / (2 * size + 8)), 1);
-    uint64_t panel_room = MIN(device->memory_bytes / PANEL_FRACTION, device->max_allocation);
     struct cutting cutting = {.band_count = MIN(CEIL_DIV(weight, band_weight), SPMV_MOST_BANDS)};
 
     /* Even an empty traversal takes a launch. */
     int64_t traversals = traversal_weight / (CEIL_DIV(weight, cutting.band_count) + 16384);
     cutting.panel_columns = MIN(MAX(MIN(traversals, 256), 1) * width, product->count);
-    while (device->memory_mode != MEMORY_ZERO_COPY && cutting.panel_columns > 1 &&
-           panel_bytes(procedure, cutting) > panel_room) {
+    while (cutting.panel_columns > 1 && !panel_fits(procedure, device, cutting)) {
         int64_t half = cutting.panel_columns / 2;
 
         cutting.panel_columns = half > width ? ROUND_DOWN(half, width) : half;
@@ -115,16 +141,18 @@ bool cutting_demand(const struct procedure *procedure, const struct device_info 
     const struct sparse_product *product = procedure->detail;
     struct cutting cutting = cutting_for(procedure, device);
     int64_t rows = band_rows(product, cutting.band_count), most = cutting.band_count + SPARE_BANDS;
-    uint64_t x_bytes = part_bytes(procedure, product->x, product->inner, cutting.panel_columns);
+    struct panel_bytes placed = panel_bytes(procedure, device, cutting);
     bool is_zero_copy = device->memory_mode == MEMORY_ZERO_COPY;
 
     if (dtype_is_double(product->brief.form.dtype) && !device->has_doubles)
         return error_set(error, ERROR_NO_DEVICE, "%s has no double precision", device->id);
-    if (!is_zero_copy && x_bytes > device->max_allocation)
+    if (MAX(placed.x, placed.y) > largest_placed(device))
         return error_set(error, ERROR_TOO_LARGE,
-                         "a column of x takes %" PRIu64 " bytes, and %s allocates at most %" PRIu64,
-                         x_bytes, device->id, device->max_allocation);
-    demand->placed_bytes = x_bytes + part_bytes(procedure, product->y, rows, cutting.panel_columns);
+                         "a column of %s takes %" PRIu64
+                         " bytes, and a buffer of %s at most %" PRIu64,
+                         placed.x > placed.y ? "x" : "y", MAX(placed.x, placed.y), device->id,
+                         device->max_allocation);
+    demand->placed_bytes = placed.x + placed.y;
     demand->wanted_bytes = cutting_bytes(product, most, most, product->rows);
     demand->least_bytes = cutting_bytes(product, cutting.band_count, 1, rows);
 

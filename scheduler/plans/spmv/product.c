@@ -225,6 +225,13 @@ bool sparse_product_check(struct procedure *procedure, struct error *error)
         !provide_output(procedure, product, error))
         return false;
 
+    /* With no columns the matrix is only checked, which its transpose could make much dearer. */
+    if (product->count == 0) {
+        product->brief.form.is_transposed = false;
+        product->rows = product->brief.rows;
+        product->inner = product->brief.columns;
+    }
+
     struct procedure_operand *x = &procedure->operands[product->x];
     int widest = (int)MIN(MOST_WIDTH, MATRIX_SUM_BYTES / dtype_size(product->brief.form.dtype));
     product->brief.width = product->count <= 1 ? 1 : product->count <= 4 ? 4 : widest;
