@@ -22,9 +22,6 @@ struct product {
     struct call call;
 };
 
-static const enum dtype dtypes[] = {DTYPE_FLOAT32, DTYPE_COMPLEX128, DTYPE_FLOAT64,
-                                    DTYPE_COMPLEX64};
-
 /* Past the direct kernel, and on a GPU large enough for tensor cores. */
 static const struct size ample_sizes[] = {
     [SCALE_SIMULATOR] = {13, 11, 131},
@@ -34,11 +31,8 @@ static const struct size ample_sizes[] = {
 
 static void for_each_dtype(struct rig *rig, void (*check)(struct rig *rig, enum dtype dtype))
 {
-    size_t count = rig->is_disguised || rig->scale == SCALE_SIMULATOR ? 2 : COUNT_OF(dtypes);
-
-    for (size_t i = 0; i < count; i++)
-        if (!dtype_is_double(dtypes[i]) || rig->device->info.has_doubles)
-            check(rig, dtypes[i]);
+    for (int t = 0; t < rig->type_count; t++)
+        check(rig, rig->types[t]);
 }
 
 static void set(struct sample *sample, int64_t row, int64_t column, double re, double im)

@@ -26,6 +26,19 @@ static const struct disguise {
     {"as a GPU", CL_DEVICE_TYPE_GPU, 1},
 };
 
+static void choose_types(struct rig *rig)
+{
+    static const enum dtype all[] = {DTYPE_FLOAT32, DTYPE_COMPLEX128, DTYPE_COMPLEX64,
+                                     DTYPE_FLOAT64};
+    int wanted = rig->scale == SCALE_SIMULATOR ? 2 : COUNT_OF(all);
+
+    if (rig->scale == SCALE_CPU)
+        wanted /= (rig->is_disguised ? 2 : 1) * (rig->is_full ? 1 : 2);
+    for (size_t i = 0; i < COUNT_OF(all) && rig->type_count < wanted; i++)
+        if (!dtype_is_double(all[i]) || rig->device->info.has_doubles)
+            rig->types[rig->type_count++] = all[i];
+}
+
 static int run_group(struct rig rig, const char *manner, const struct CMUnitTest *tests,
                      size_t count)
 {
@@ -34,6 +47,7 @@ static int run_group(struct rig rig, const char *manner, const struct CMUnitTest
 
     if (!group)
         return 1;
+    choose_types(&rig);
     for (size_t i = 0; i < count; i++) {
         group[i] = tests[i];
         group[i].initial_state = &rig;
@@ -47,7 +61,10 @@ static int run_group(struct rig rig, const char *manner, const struct CMUnitTest
 
 static int run_device(struct device *device, const struct CMUnitTest *tests, size_t count)
 {
-    struct rig rig = {.device = device, .scale = SCALE_GPU, .seed = {1, 2, 3}};
+    struct rig rig = {.device = device,
+                      .scale = SCALE_GPU,
+                      .is_full = getenv("HCD_TEST_FULL"),
+                      .seed = {1, 2, 3}};
     int native_floats = device->info.vector_floats;
     int failures;
 
@@ -61,7 +78,8 @@ static int run_device(struct device *device, const struct CMUnitTest *tests, siz
     for (size_t i = 0; i < COUNT_OF(disguises) && rig.scale == SCALE_CPU; i++) {
         device->type = disguises[i].type;
         device->info.vector_floats = disguises[i].vector_floats;
-        if (disguises[i].vector_floats != native_floats)
+        if (device->type == CL_DEVICE_TYPE_GPU ||
+            (rig.is_full && disguises[i].vector_floats != native_floats))
             failures += run_group(rig, disguises[i].name, tests, count);
     }
     return failures;

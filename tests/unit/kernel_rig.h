@@ -10,13 +10,17 @@
 #include <cmocka.h>
 
 /*
- * A device under test, which each test finds in `*state`. A CPU is also tested in disguise, as one
- * with narrower vectors and as a GPU, so that one machine runs every portable kernel.
+ * A device under test, which each test finds in `*state`. A CPU is also tested in disguise, as a
+ * GPU and as one with other vectors, so that one machine runs every portable kernel.
+ *
+ * A CPU's builds are slow, so most disguises and types wait for the variable HCD_TEST_FULL.
  */
 struct rig {
     struct device *device;
     enum rig_scale { SCALE_SIMULATOR, SCALE_CPU, SCALE_GPU } scale;
-    bool is_disguised; /* tests then leave out some types, since builds are slow */
+    bool is_disguised, is_full;
+    enum dtype types[4]; /* those of BLAS to test in */
+    int type_count;
     unsigned short seed[3];
     uint64_t job;
 };

@@ -79,17 +79,16 @@ static int64_t count_for(struct rig *rig, int trial)
 static void maps_match_the_reference(void **state)
 {
     struct rig *rig = *state;
-    enum dtype types[BLAS_TYPE_COUNT];
 
-    for (int t = 0; t < rig_types(rig, types); t++) {
+    for (int t = 0; t < rig->type_count; t++) {
         for (size_t o = 0; o < COUNT_OF(maps); o++) {
             bool writes_x = maps[o] != OP_COPY && maps[o] != OP_AXPY;
 
-            for (int trial = 0; trial < TRIALS && takes(rig, maps[o], types[t]); trial++) {
+            for (int trial = 0; trial < TRIALS && takes(rig, maps[o], rig->types[t]); trial++) {
                 int64_t count = count_for(rig, trial);
-                struct sample x = vector_for(rig, types[t], count, trial, writes_x);
+                struct sample x = vector_for(rig, rig->types[t], count, trial, writes_x);
 
-                check_map(rig, maps[o], x, vector_for(rig, types[t], count, trial, true));
+                check_map(rig, maps[o], x, vector_for(rig, rig->types[t], count, trial, true));
             }
         }
     }
@@ -233,16 +232,16 @@ static void check_reduction(struct rig *rig, enum op_id op, struct sample x, str
 static void reductions_match_the_reference(void **state)
 {
     struct rig *rig = *state;
-    enum dtype types[BLAS_TYPE_COUNT];
 
-    for (int t = 0; t < rig_types(rig, types); t++) {
+    for (int t = 0; t < rig->type_count; t++) {
         for (size_t o = 0; o < COUNT_OF(reductions); o++) {
-            for (int trial = 0; trial <= TRIALS && takes(rig, reductions[o], types[t]); trial++) {
+            for (int trial = 0; trial <= TRIALS && takes(rig, reductions[o], rig->types[t]);
+                 trial++) {
                 int64_t count = trial < TRIALS ? count_for(rig, trial) : 0;
-                struct sample x = vector_for(rig, types[t], count, trial, false);
+                struct sample x = vector_for(rig, rig->types[t], count, trial, false);
 
                 check_reduction(rig, reductions[o], x,
-                                vector_for(rig, types[t], count, trial, false));
+                                vector_for(rig, rig->types[t], count, trial, false));
             }
         }
     }
@@ -261,24 +260,23 @@ static number reduce_values(struct rig *rig, enum op_id op, enum dtype dtype, co
 static void nrm2_neither_overflows_nor_underflows(void **state)
 {
     struct rig *rig = *state;
-    enum dtype types[BLAS_TYPE_COUNT];
 
     assert_near(reduce_values(rig, OP_NRM2, DTYPE_FLOAT32, (number[]){3e30, 4e30}, 2, 0), 5e30,
                 DTYPE_FLOAT32, 4, "nrm2");
-    for (int t = 0; t < rig_types(rig, types); t++) {
-        int limit = dtype_is_double(types[t]) ? DBL_MAX_EXP - 6 : FLT_MAX_EXP - 6;
+    for (int t = 0; t < rig->type_count; t++) {
+        int limit = dtype_is_double(rig->types[t]) ? DBL_MAX_EXP - 6 : FLT_MAX_EXP - 6;
 
         /* 5 and 12 lie on either side of every threshold in turn. */
         for (int power = -limit; power <= limit; power += rig->scale == SCALE_SIMULATOR ? 23 : 1) {
             number values[] = {ldexpl(5, power), ldexpl(-12, power)};
 
-            assert_near(reduce_values(rig, OP_NRM2, types[t], values, 2, power & 1),
-                        ldexpl(13, power), types[t], 4, "nrm2");
+            assert_near(reduce_values(rig, OP_NRM2, rig->types[t], values, 2, power & 1),
+                        ldexpl(13, power), rig->types[t], 4, "nrm2");
         }
-        assert_true(reduce_values(rig, OP_NRM2, types[t], (number[]){1, -INFINITY}, 2, 0) ==
+        assert_true(reduce_values(rig, OP_NRM2, rig->types[t], (number[]){1, -INFINITY}, 2, 0) ==
                     INFINITY);
-        assert_true(
-            isnan(creall(reduce_values(rig, OP_NRM2, types[t], (number[]){INFINITY, NAN}, 2, 0))));
+        assert_true(isnan(
+            creall(reduce_values(rig, OP_NRM2, rig->types[t], (number[]){INFINITY, NAN}, 2, 0))));
     }
 }
 
@@ -293,13 +291,12 @@ static void iamax_treats_ties_and_nan_as_the_reference_does(void **state)
         {{NAN, NAN, NAN}, 0}, {{0, NAN, 0}, 0}, {{1, INFINITY, -INFINITY}, 1},
     };
     struct rig *rig = *state;
-    enum dtype types[BLAS_TYPE_COUNT];
 
-    for (int t = 0; t < rig_types(rig, types); t++)
+    for (int t = 0; t < rig->type_count; t++)
         for (size_t i = 0; i < COUNT_OF(cases); i++)
             for (int cut = 0; cut < 3; cut++)
-                assert_near(reduce_values(rig, OP_IAMAX, types[t], cases[i].values, 3, cut),
-                            cases[i].index, types[t], 0, "iamax");
+                assert_near(reduce_values(rig, OP_IAMAX, rig->types[t], cases[i].values, 3, cut),
+                            cases[i].index, rig->types[t], 0, "iamax");
 }
 
 static void wide_dots_sum_in_double_precision(void **state)
@@ -323,14 +320,13 @@ static void sums_do_not_depend_on_where_vectors_lie(void **state)
     static const enum op_id ops[] = {OP_DOTC, OP_NRM2, OP_ASUM};
     struct rig *rig = *state;
     int64_t count = rig_size(rig, 9001, 100003, 300007);
-    enum dtype types[BLAS_TYPE_COUNT];
 
-    for (int t = 0; t < rig_types(rig, types); t++) {
+    for (int t = 0; t < rig->type_count; t++) {
         number first[COUNT_OF(ops)];
 
         for (enum arrangement way = BY_COLUMNS; way < WRITABLE_ARRANGEMENTS; way++) {
-            struct sample x = sample_new(rig, types[t], count, 1, way);
-            struct sample y = sample_new(rig, types[t], count, 1, way);
+            struct sample x = sample_new(rig, rig->types[t], count, 1, way);
+            struct sample y = sample_new(rig, rig->types[t], count, 1, way);
 
             sample_fill_fractions(&x, 1);
             sample_fill_fractions(&y, 2);
@@ -338,7 +334,7 @@ static void sums_do_not_depend_on_where_vectors_lie(void **state)
                 number got = reduce(rig, ops[o], &x, is_dot(ops[o]) ? &y : NULL, 0);
 
                 first[o] = way == BY_COLUMNS ? got : first[o];
-                assert_near(got, first[o], types[t], 0, op_get(ops[o])->name);
+                assert_near(got, first[o], rig->types[t], 0, op_get(ops[o])->name);
             }
             sample_free(&x);
             sample_free(&y);

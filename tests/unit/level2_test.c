@@ -260,15 +260,15 @@ static void check(struct rig *rig, struct problem *problem)
 /* Tries each operation in each type, `trials` times, with sides from `side` to twice that. */
 static void check_all(struct rig *rig, int trials, int64_t side)
 {
-    enum dtype types[BLAS_TYPE_COUNT];
     int turn = 0;
 
-    for (int t = 0; t < rig_types(rig, types); t++) {
+    for (int t = 0; t < rig->type_count; t++) {
         for (enum op_id op = OP_GEMV; op <= OP_HPR2; op++) {
-            for (int trial = 0; trial < trials && op_get(op)->dtypes & 1U << types[t]; trial++) {
+            for (int trial = 0; trial < trials && op_get(op)->dtypes & 1U << rig->types[t];
+                 trial++) {
                 int64_t rows = side + rig_random(rig, side), columns = side + rig_random(rig, side);
                 int64_t reach = rig_random(rig, rig_random(rig, 4) ? 2 * side : 4);
-                struct problem problem = problem_new(rig, op, types[t], rows, columns, reach);
+                struct problem problem = problem_new(rig, op, rig->types[t], rows, columns, reach);
 
                 make_matrix(rig, &problem, turn++ % WRITABLE_ARRANGEMENTS);
                 check(rig, &problem);
@@ -309,15 +309,13 @@ static void large_problems_match_the_reference(void **state)
         {OP_TBSV, 9001, 0, 3},
     };
     struct rig *rig = *state;
-    enum dtype types[BLAS_TYPE_COUNT];
-    int type_count = rig_types(rig, types);
 
     if (rig->scale == SCALE_SIMULATOR)
         skip();
     for (size_t i = 0; i < 2 * COUNT_OF(cases); i++) {
         struct problem problem =
-            problem_new(rig, cases[i / 2].op, types[rig_random(rig, type_count)], cases[i / 2].rows,
-                        cases[i / 2].columns, cases[i / 2].reach);
+            problem_new(rig, cases[i / 2].op, rig->types[rig_random(rig, rig->type_count)],
+                        cases[i / 2].rows, cases[i / 2].columns, cases[i / 2].reach);
 
         problem.scratch_bytes = LEAST_SCRATCH_BYTES;
         make_matrix(rig, &problem, i % 2 ? BY_ROWS : BY_COLUMNS);
@@ -369,14 +367,13 @@ static void gemv_does_not_depend_on_alignment_or_on_cuts(void **state)
 {
     struct rig *rig = *state;
     int64_t rows = rig_size(rig, 20, 100, 100), columns = rig_size(rig, 200, 6000, 6000);
-    enum dtype types[BLAS_TYPE_COUNT];
 
-    for (int t = 0; t < rig_types(rig, types); t++) {
+    for (int t = 0; t < rig->type_count; t++) {
         for (int way = 0; way < 4; way++) {
             struct sample whole =
-                multiply_fractions(rig, types[t], rows, columns, BY_ROWS + way % 2, BY_ROWS);
+                multiply_fractions(rig, rig->types[t], rows, columns, BY_ROWS + way % 2, BY_ROWS);
             struct sample cut =
-                multiply_fractions(rig, types[t], rows, columns, PADDED_ROWS + way % 2,
+                multiply_fractions(rig, rig->types[t], rows, columns, PADDED_ROWS + way % 2,
                                    way / 2 ? REVERSED : PADDED_COLUMNS);
 
             assert_memory_equal(whole.bytes + sample_place(&whole, 0, 0),

@@ -361,16 +361,6 @@ static void check_triangle(struct rig *rig, struct problem *problem, struct size
     finish(rig, problem, result);
 }
 
-static const enum dtype dtypes[] = {DTYPE_FLOAT32, DTYPE_COMPLEX128, DTYPE_FLOAT64,
-                                    DTYPE_COMPLEX64};
-
-/* Builds are slow, so a disguise or a simulator gets only the first two. */
-static bool takes_dtype(const struct rig *rig, size_t index)
-{
-    return (index < 2 || (!rig->is_disguised && rig->scale != SCALE_SIMULATOR)) &&
-           (!dtype_is_double(dtypes[index]) || rig->device->info.has_doubles);
-}
-
 /* The ample size with ample and with tight scratch memory, and then smaller ones. */
 static void check_sizes(struct rig *rig, const enum op_id ops[2],
                         void (*check)(struct rig *rig, struct problem *problem, struct size size))
@@ -378,14 +368,14 @@ static void check_sizes(struct rig *rig, const enum op_id ops[2],
     struct size ample = ample_sizes[rig->scale];
     int rounds = rig->scale == SCALE_SIMULATOR ? 2 : RANDOM_ROUNDS;
 
-    for (size_t type = 0; type < COUNT_OF(dtypes); type++) {
-        for (int round = 0; round < 4 + rounds && takes_dtype(rig, type); round++) {
+    for (int t = 0; t < rig->type_count; t++) {
+        for (int round = 0; round < 4 + rounds; round++) {
             int64_t limit = MIN(ample.order, round % 3 ? 200 : 9);
             struct size size = {1 + rig_random(rig, limit), 1 + rig_random(rig, limit)};
 
             if (round < 4)
                 size = ample;
-            struct problem problem = problem_new(rig, ops[round % 2], dtypes[type], size.order);
+            struct problem problem = problem_new(rig, ops[round % 2], rig->types[t], size.order);
             if (round < 2)
                 problem.call.params.precision = PRECISION_AUTO;
             else if (round < 4)
@@ -495,10 +485,10 @@ static void multiplies_batches(void **state)
 {
     struct rig *rig = *state;
 
-    for (size_t type = 0; type < COUNT_OF(dtypes); type++)
-        if (takes_dtype(rig, type))
-            check_batches(rig, dtypes[type]);
-    check_batches(rig, rig->is_disguised ? DTYPE_FLOAT16 : DTYPE_BFLOAT16);
+    for (int t = 0; t < rig->type_count; t++)
+        check_batches(rig, rig->types[t]);
+    if (rig->is_full || rig->scale != SCALE_CPU)
+        check_batches(rig, rig->is_disguised ? DTYPE_FLOAT16 : DTYPE_BFLOAT16);
 }
 
 static void fill_integers(struct rig *rig, struct sample *sample)

@@ -3,19 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-int rig_types(const struct rig *rig, enum dtype types[BLAS_TYPE_COUNT])
-{
-    static const enum dtype all[] = {DTYPE_FLOAT32, DTYPE_COMPLEX64, DTYPE_FLOAT64,
-                                     DTYPE_COMPLEX128};
-
-    memcpy(types, all, sizeof all);
-    if (!rig->device->info.has_doubles)
-        return 2;
-    if (rig->is_disguised) /* on a GPU, a packet of this type is a single element */
-        types[1] = DTYPE_COMPLEX128;
-    return rig->is_disguised ? 2 : BLAS_TYPE_COUNT;
-}
-
 int64_t rig_size(const struct rig *rig, int64_t simulator, int64_t cpu, int64_t gpu)
 {
     return rig->scale == SCALE_SIMULATOR ? simulator : rig->scale == SCALE_CPU ? cpu : gpu;

@@ -11,13 +11,9 @@
 #include <complex.h>
 #include <math.h>
 
-#define BLAS_TYPE_COUNT 4
 #define LEAST_SCRATCH_BYTES 262144
 
 typedef long double complex number;
-
-/* Writes the types to test in, and returns how many there are. */
-int rig_types(const struct rig *rig, enum dtype types[BLAS_TYPE_COUNT]);
 
 /* One of three sizes, by how fast the device is. */
 int64_t rig_size(const struct rig *rig, int64_t simulator, int64_t cpu, int64_t gpu);
