@@ -224,6 +224,9 @@ INLINE struct cut bundle_cut(const struct bundle *bundle, struct lines layout, i
     return cut;
 }
 
+/* A CPU's own prefetching stops at the end of each page. */
+#define FETCH_AHEAD (16 * WIDTH)
+
 /* The packets at one position of all lines. Lanes that are not referenced are zero. */
 INLINE void bundle_read(const struct bundle *bundle, struct lines layout, long position,
                         bool is_plain, packet entries[LINES])
@@ -233,9 +236,24 @@ INLINE void bundle_read(const struct bundle *bundle, struct lines layout, long p
         global const element *start = bundle->starts[k] + position * (is_plain ? 1 : layout.step);
         struct cut cut = bundle_cut(bundle, layout, k, position);
 
+        if (ON_CPU && is_plain)
+            fetch_to_l2(start + FETCH_AHEAD);
         entries[k] =
             is_plain ? packet_load(start) : packet_gather(start, layout.step, cut.first, cut.end);
     }
+}
+
+/*
+ * Where the plain packets from `position` on end, in all LINES lines and in a vector with that
+ * stride. On a CPU they get a loop of their own, which is short enough to keep many loads in
+ * flight.
+ */
+INLINE long bundle_run_end(const struct bundle *bundle, long position, long stride)
+{
+    bool has_run =
+        ON_CPU && stride == 1 && bundle->count == LINES && position >= bundle->plain.first;
+
+    return has_run ? bundle->plain.end : position;
 }
 
 /* The packet of a vector at `position`, as far as it is within `bounds`. */

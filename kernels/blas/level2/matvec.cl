@@ -107,8 +107,10 @@ KERNEL void multiply_along(SWEEP_ARGUMENTS)
         for (int k = 0; k < LINES; k++)
             dots[k] = 0;
         for (long i = start; i < terms.end; i += seat.members * WIDTH) {
-            packet xs = vector_read(x, sweep.x, i, terms);
+            for (long end = bundle_run_end(&bundle, i, sweep.x.stride); i + WIDTH < end; i += WIDTH)
+                step_along(&bundle, sweep, i, true, packet_load(x + sweep.x.offset + i), dots);
 
+            packet xs = vector_read(x, sweep.x, i, terms);
             if (bounds_has(bundle.plain, i, WIDTH))
                 step_along(&bundle, sweep, i, true, xs, dots);
             else
@@ -123,15 +125,15 @@ KERNEL void multiply_along(SWEEP_ARGUMENTS)
 
 /* Returns `sum` plus the lines' multiples. If mirrored, also adds their products with `xs`. */
 INLINE packet step_across(const struct bundle *bundle, struct sweep sweep, long position,
-                          bool is_plain, bool is_mirrored, const element factors[LINES], packet sum,
-                          packet xs, packet dots[LINES])
+                          bool is_plain, bool is_whole, bool is_mirrored,
+                          const element factors[LINES], packet sum, packet xs, packet dots[LINES])
 {
     packet entries[LINES];
 
     bundle_read(bundle, sweep.a, position, is_plain, entries);
 #pragma unroll
     for (int k = 0; k < LINES; k++) {
-        if (k < bundle->count)
+        if (is_whole || k < bundle->count)
             sum = add_product(bundle, sweep.a, k, position, is_plain, sweep.conjugate, entries[k],
                               packet_of(factors[k]), sum);
         if (is_mirrored)
@@ -158,13 +160,20 @@ INLINE void add_lines(global element *a, global const element *x, struct sweep s
     }
     sums += seat.member;
     for (long i = start; i < outputs.end; i += seat.members * WIDTH, sums += seat.members) {
-        packet xs = is_mirrored ? vector_read(x, sweep.x, i, outputs) : (packet)0;
+        for (long end = bundle_run_end(&bundle, i, is_mirrored ? sweep.x.stride : 1);
+             i + WIDTH < end; i += WIDTH, sums++)
+            *sums =
+                step_across(&bundle, sweep, i, true, true, is_mirrored, factors, *sums,
+                            is_mirrored ? packet_load(x + sweep.x.offset + i) : (packet)0, dots);
 
+        packet xs = is_mirrored ? vector_read(x, sweep.x, i, outputs) : (packet)0;
         if (bounds_has(bundle.plain, i, WIDTH))
-            *sums = step_across(&bundle, sweep, i, true, is_mirrored, factors, *sums, xs, dots);
+            *sums =
+                step_across(&bundle, sweep, i, true, false, is_mirrored, factors, *sums, xs, dots);
         else if (i < lines.first + LINES * seat.teams + sweep.a.after &&
                  i + WIDTH > lines.first - sweep.a.before)
-            *sums = step_across(&bundle, sweep, i, false, is_mirrored, factors, *sums, xs, dots);
+            *sums =
+                step_across(&bundle, sweep, i, false, false, is_mirrored, factors, *sums, xs, dots);
     }
 }
 
@@ -267,6 +276,31 @@ KERNEL void multiply_directly(SWEEP_ARGUMENTS)
     }
 }
 
+INLINE void finish_output(SWEEP_ARGUMENTS, long i, element sum)
+{
+    element_update(y + vector_index(sweep.y, i), alpha, add_diagonal(a, x, sweep, i, sum), beta);
+}
+
+#if ON_CPU
+
+KERNEL void multiply_finish(SWEEP_ARGUMENTS)
+{
+    long first = sweep.outputs.first + group_index() * sweep.block;
+    long end = min(first + sweep.block, sweep.outputs.end);
+
+    for (; first < end; first += WIDTH) {
+        int count = lanes_for(end - first);
+        union lanes sums = {(packet)0};
+
+        for (long slot = 0; slot < sweep.slots; slot++)
+            sums.all += packet_read(partials + partial_index(sweep, slot, first), 1, 0, count);
+        for (int i = 0; i < count; i++)
+            finish_output(a, x, y, partials, sweep, alpha, beta, first + i, sums.at[i]);
+    }
+}
+
+#else
+
 /* A team's members are on neighbouring outputs, and the teams share out the slots. */
 KERNEL void multiply_finish(SWEEP_ARGUMENTS)
 {
@@ -287,9 +321,10 @@ KERNEL void multiply_finish(SWEEP_ARGUMENTS)
         if (seat.team == 0 && i < end) {
             for (int team = 1; team < seat.teams; team++)
                 sum += staging[team * seat.members + seat.member];
-            element_update(y + vector_index(sweep.y, i), alpha, add_diagonal(a, x, sweep, i, sum),
-                           beta);
+            finish_output(a, x, y, partials, sweep, alpha, beta, i, sum);
         }
         group_barrier(CLK_LOCAL_MEM_FENCE);
     }
 }
+
+#endif

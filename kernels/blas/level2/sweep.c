@@ -21,7 +21,7 @@ static const struct sweep_tuning cpu_tuning = {
     .lines = 8,
     .strip_bytes = 16384,
     .tile_bytes = 262144,
-    .tiles_per_unit = 32,
+    .tiles_per_unit = 16,
     .direct_terms = 12,
     .substitutions = 128,
 };
