@@ -116,6 +116,23 @@ def test_halves_are_summed_in_float32(request, target, dtype):
         case.check(target, "fd", "gemm", a=a, b=b, c=case.blank((m, n), dtype=c_type))
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_triangle_with_enough_columns_to_fill_a_gpu(target, dtype, rng):
+    if target.device["class"] != "gpu":
+        pytest.skip("only a GPU cuts triangles into strips")
+    n, columns = 1700, target.device["compute_units"] // 4 * 128 - 5
+    a = random_array(rng, (n, n), dtype) / n + np.eye(n, dtype=dtype)
+    b, probe = random_array(rng, (n, columns), dtype), rng.standard_normal(columns)
+    for op, (uplo, triangle) in itertools.product(
+        ["trmm", "trsm"], [("L", np.tril), ("U", np.triu)]
+    ):
+        result = Shared.of(b)
+        target.run(op, a=Shared.of(a), b=result, uplo=uplo)
+        factor, product = (b, result.array) if op == "trmm" else (result.array, b)
+        error = triangle(a) @ (factor @ probe) - product @ probe
+        assert abs(error).max() <= 20 * np.sqrt(columns) * np.finfo(dtype).eps, (op, uplo)
+
+
 def test_a_long_batch_of_small_matrices(target, rng):
     count = 9 if target.device["class"] == "dsp" else 3001
     case = Case(rng, "float32")

@@ -4,6 +4,7 @@
 #include "kernels/blas/gemm_direct.h"
 #include "kernels/blas/gemm_gpu.h"
 #include "kernels/blas/gpu/panels.h"
+#include "kernels/blas/gpu/tensor.h"
 #include "kernels/warm.h"
 
 /* Up to these sizes, packing and a second launch cost more than they save. */
@@ -66,6 +67,13 @@ bool product_enqueue(struct launch *launch, const struct product *product, struc
     if (device_is_cpu(launch->device))
         return gemm_cpu_enqueue(launch, product, error);
     return gemm_gpu_enqueue(launch, product, error);
+}
+
+bool product_suits_strips(const struct launch *launch, const struct product *strip)
+{
+    const struct tensor_path *path = tensor_path_find(launch->device, launch->call);
+
+    return path && panels_suit_strips(launch, &path->packing, strip);
 }
 
 bool product_finish(struct launch *launch, struct error *error)

@@ -9,6 +9,7 @@ struct walk {
     struct triangle whole;
     const struct leaf_kernel *leaf;
     int64_t leaf_order;
+    bool is_upper, has_strips;
 };
 
 static const struct leaf_kernel *leaf_kernel_for(const struct device *device)
@@ -35,39 +36,50 @@ static struct matrix columns_reversed(struct matrix matrix)
 }
 
 /* Read backwards, an upper triangle is a lower one. */
+static void reverse(struct triangle *triangle)
+{
+    triangle->t =
+        matrix_transposed(columns_reversed(matrix_transposed(columns_reversed(triangle->t))));
+    triangle->x = columns_reversed(triangle->x);
+}
+
 static bool enqueue_leaf(const struct walk *walk, struct range range, struct scalar alpha,
                          struct error *error)
 {
-    const struct call *call = walk->launch->call;
     struct triangle leaf = walk->whole;
 
     leaf.t = matrix_part(leaf.t, range.start, range.start, range.count, range.count);
     leaf.x = columns_of(leaf.x, range);
-    leaf.alpha = element_from(call->dtype, alpha);
-    if (call->form.is_upper) {
-        leaf.t = matrix_transposed(columns_reversed(matrix_transposed(columns_reversed(leaf.t))));
-        leaf.x = columns_reversed(leaf.x);
-    }
+    leaf.alpha = element_from(walk->launch->call->dtype, alpha);
+    if (walk->is_upper)
+        reverse(&leaf);
     return walk->leaf->enqueue(walk->launch, &leaf, error);
 }
 
-/* x[to] = alpha * t[to, from] * x[from] + beta * x[to], in every row of x. */
-static bool enqueue_block(const struct walk *walk, struct range from, struct range to,
-                          struct scalar alpha, struct scalar beta, struct error *error)
+/* t[to, from] * x[from] into x[to], in every row of x. It has no factors yet. */
+static struct product block_of(const struct walk *walk, struct range from, struct range to)
 {
     const struct triangle *whole = &walk->whole;
-    enum dtype dtype = walk->launch->call->dtype;
-    struct product product = {
+
+    return (struct product){
         .a_memory = whole->x_memory,
         .b_memory = whole->t_memory,
         .c_memory = whole->x_memory,
         .a = columns_of(whole->x, from),
         .b = matrix_part(whole->t, to.start, from.start, to.count, from.count),
         .c = columns_of(whole->x, to),
-        .alpha = element_from(dtype, alpha),
-        .beta = element_from(dtype, beta),
         .count = 1,
+        .a_reach = walk->has_strips ? whole->x.columns : 0,
     };
+}
+
+static bool enqueue_block(const struct walk *walk, struct range from, struct range to,
+                          struct scalar alpha, struct scalar beta, struct error *error)
+{
+    struct product product = block_of(walk, from, to);
+
+    product.alpha = element_from(walk->launch->call->dtype, alpha);
+    product.beta = element_from(walk->launch->call->dtype, beta);
 
     /* A leaf comes next. An event would cost as much as some of these kernels. */
     walk->launch->is_followed = true;
@@ -76,7 +88,7 @@ static bool enqueue_block(const struct walk *walk, struct range from, struct ran
     return is_enqueued;
 }
 
-/* A solve needs the leading half's results, and a multiplication its original values. */
+/* A solve needs the leading part's results, and a multiplication its original values. */
 static bool enqueue_range(const struct walk *walk, struct range range, struct scalar alpha,
                           struct error *error)
 {
@@ -85,10 +97,10 @@ static bool enqueue_range(const struct walk *walk, struct range range, struct sc
     if (range.count <= walk->leaf_order)
         return enqueue_leaf(walk, range, alpha, error);
 
-    int64_t half = ROUND_UP(CEIL_DIV(range.count, 2), walk->leaf_order);
-    struct range low = {range.start, half}, high = {range.start + half, range.count - half};
-    bool is_upper = walk->launch->call->form.is_upper;
-    struct range leading = is_upper ? high : low, trailing = is_upper ? low : high;
+    int64_t cut = walk->has_strips ? ROUND_DOWN(range.count - 1, walk->leaf_order)
+                                   : ROUND_UP(CEIL_DIV(range.count, 2), walk->leaf_order);
+    struct range low = {range.start, cut}, high = {range.start + cut, range.count - cut};
+    struct range leading = walk->is_upper ? high : low, trailing = walk->is_upper ? low : high;
 
     if (walk->whole.solves)
         return enqueue_range(walk, leading, alpha, error) &&
@@ -97,6 +109,23 @@ static bool enqueue_range(const struct walk *walk, struct range range, struct sc
     return enqueue_range(walk, trailing, alpha, error) &&
            enqueue_block(walk, leading, trailing, alpha, one, error) &&
            enqueue_range(walk, leading, alpha, error);
+}
+
+/* Strips begin at the first column, so they need a lower triangle. */
+static bool plan_products(struct walk *walk, struct error *error)
+{
+    struct range all = {0, walk->whole.t.rows};
+    struct product strip = block_of(walk, all, (struct range){0, walk->leaf_order});
+
+    if (!launch_reserve(walk->launch, error))
+        return false;
+    scratch_forget(&walk->launch->device->scratch);
+    walk->has_strips = product_suits_strips(walk->launch, &strip);
+    if (walk->has_strips && walk->is_upper) {
+        reverse(&walk->whole);
+        walk->is_upper = false;
+    }
+    return true;
 }
 
 bool triangle_enqueue(struct launch *launch, struct error *error)
@@ -111,11 +140,12 @@ bool triangle_enqueue(struct launch *launch, struct error *error)
                   .is_unit = call->form.is_unit,
                   .solves = call_family(call) == FAMILY_TRSM},
         .leaf = leaf_kernel_for(launch->device),
+        .is_upper = call->form.is_upper,
     };
     struct range all = {0, walk.whole.t.rows};
 
     walk.leaf_order = walk.leaf->order(launch, error);
-    if (walk.leaf_order == 0 || (all.count > walk.leaf_order && !launch_reserve(launch, error)))
+    if (walk.leaf_order == 0 || (all.count > walk.leaf_order && !plan_products(&walk, error)))
         return false;
     if (enqueue_range(&walk, all, call->params.alpha, error))
         return product_finish(launch, error);

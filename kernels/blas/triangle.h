@@ -4,6 +4,9 @@
  * The triangle is halved again and again. Each block off the diagonal is a product, and each leaf
  * on it goes to a kernel that works in place, by substitution. So no structural zero is ever
  * multiplied, and nothing is inverted but single elements of the diagonal.
+ *
+ * If the rows beside a single leaf make a product that fills the device, the triangle is cut into
+ * such strips instead. Each element of b is then packed once, and updated once.
  */
 #pragma once
 

@@ -24,7 +24,7 @@ static const char stand_in_cl[] =
     "                      global char *scratch, struct panel panel)\n"
     "{\n"
     "    local piece_row piece[SLIVER];\n"
-    "    global uint *packed = piece_target(scratch, panel, A_PIECE_BYTES);\n"
+    "    global uint *packed = piece_target(scratch, panel, matrix, A_PIECE_BYTES);\n"
     "    piece_gather(piece, memory, matrix);\n"
     "    for (uint i = get_local_id(0); i < SLIVER * PIECE_DEPTH; i += CREW) {\n"
     "        float value = piece[i % SLIVER][i / SLIVER];\n"
@@ -33,9 +33,9 @@ static const char stand_in_cl[] =
     "            atomic_or((global uint *)(scratch + panel.peaks) + piece_sliver(matrix), 1);\n"
     "    }\n"
     "}\n"
-    "float packed(global char *scratch, struct panel panel, struct matrix m, long row, long k)\n"
+    "float packed(global char *scratch, struct panel panel, long row, long k)\n"
     "{\n"
-    "    long line = row / SLIVER * pieces_in_sliver(m) * PIECE_DEPTH + k;\n"
+    "    long line = row / SLIVER * panel.pitch * PIECE_DEPTH + k;\n"
     "    return ((global float *)(scratch + panel.pieces))[line * SLIVER + row % SLIVER];\n"
     "}\n"
     "CREW_KERNEL void multiply(global float *a_memory, struct matrix a, global float *b_memory,\n"
@@ -52,8 +52,7 @@ static const char stand_in_cl[] =
     "        if (row >= c.rows || column >= c.columns)\n"
     "            continue;\n"
     "        for (long k = 0; k < a.columns; k++)\n"
-    "            sum += packed(scratch, a_panel, a, row, k) *\n"
-    "                   packed(scratch, b_panel, b, column, k);\n"
+    "            sum += packed(scratch, a_panel, row, k) * packed(scratch, b_panel, column, k);\n"
     "        element_update(c_memory + matrix_index(c, row, column), alpha, sum, beta);\n"
     "    }\n"
     "}\n";
@@ -64,6 +63,7 @@ static const struct packing stand_in_packing = {16, {8 * KIB, 8 * KIB}, true};
 struct problem {
     struct sample a, b, c;
     struct call call;
+    int64_t a_reach;
 };
 
 static struct rig *gpu_rig(void **state)
@@ -174,6 +174,8 @@ static bool run_panels(struct rig *rig, const struct problem *problem, int64_t r
     double seconds;
 
     launch.device = rig->device;
+    product.a_reach = problem->a_reach;
+    product.is_tile = problem->a_reach == 0;
     launch.job = rig->job;
     launch.origin = (int64_t[LIMIT_AXES]){row, column};
     launch.scratch_bytes = scratch_bytes;
@@ -286,6 +288,38 @@ static void reuses_panels_with_their_peaks(void **state)
     problem_free(&problem);
 }
 
+static void set_depth(struct problem *problem, int64_t depth)
+{
+    problem->call.extents[GEMM_K] = depth;
+    problem->call.operands[GEMM_A].view.shape[1] = depth;
+    problem->call.operands[GEMM_B].view.shape[0] = depth;
+}
+
+static void packs_a_growing_factor_once(void **state)
+{
+    struct rig *rig = gpu_rig(state);
+
+    stand_in(rig, UINT32_MAX);
+    struct problem problem = problem_new(rig, DTYPE_FLOAT32, SLIVER + 1, 5, 80);
+
+    problem.a_reach = 80;
+    sample_set(&problem.a, SLIVER, 40, MARKER);
+    sample_upload(rig, &problem.a);
+    rig->job++;
+    for (int64_t depth = 16; depth <= 80; depth += depth < 40 ? 7 : 18) {
+        set_depth(&problem, depth);
+        assert_int_equal(run_panels(rig, &problem, 0, 0, MIB), depth > 40);
+        verify(rig, &problem);
+    }
+    spoil(rig, &problem.a);
+    for (int64_t depth = 48; depth > 0; depth -= 16) {
+        set_depth(&problem, depth);
+        run_panels(rig, &problem, 0, 0, MIB);
+        verify(rig, &problem);
+    }
+    problem_free(&problem);
+}
+
 static void self_test_notices_lost_bits(void **state)
 {
     struct rig *rig = gpu_rig(state);
@@ -354,6 +388,7 @@ int main(void)
         cmocka_unit_test(fits_small_devices),
         cmocka_unit_test(works_in_small_panels),
         cmocka_unit_test(reuses_panels_with_their_peaks),
+        cmocka_unit_test(packs_a_growing_factor_once),
         cmocka_unit_test(self_test_notices_lost_bits),
         cmocka_unit_test(uses_tensor_cores_on_hopper),
         cmocka_unit_test(retargets_only_marked_ptx),

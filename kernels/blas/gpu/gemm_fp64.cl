@@ -16,7 +16,7 @@ CREW_KERNEL void pack_a(global const double *memory, struct matrix a, global cha
                         struct panel panel)
 {
     local piece_row piece[SLIVER];
-    global double2 *packed = piece_target(scratch, panel, A_PIECE_BYTES);
+    global double2 *packed = piece_target(scratch, panel, a, A_PIECE_BYTES);
 
     piece_gather(piece, memory, a);
     for (uint i = get_local_id(0); i < SLIVER * PIECE_DEPTH / 2; i += CREW) {
@@ -31,7 +31,7 @@ CREW_KERNEL void pack_b(global const double *memory, struct matrix b, global cha
                         struct panel panel)
 {
     local piece_row piece[SLIVER];
-    global double2 *packed = piece_target(scratch, panel, B_PIECE_BYTES);
+    global double2 *packed = piece_target(scratch, panel, b, B_PIECE_BYTES);
 
     piece_gather(piece, memory, b);
     for (uint i = get_local_id(0); i < SLIVER * PIECE_DEPTH / 2; i += CREW) {

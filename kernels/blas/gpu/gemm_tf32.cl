@@ -72,7 +72,7 @@ CREW_KERNEL void pack_a(global const float *memory, struct matrix a, global char
                         struct panel panel)
 {
     local piece_row piece[SLIVER];
-    global float4 *packed = piece_target(scratch, panel, A_PIECE_BYTES);
+    global float4 *packed = piece_target(scratch, panel, a, A_PIECE_BYTES);
     float peak = 0;
 
     piece_gather(piece, memory, a);
@@ -95,7 +95,7 @@ CREW_KERNEL void pack_b(global const float *memory, struct matrix b, global char
                         struct panel panel)
 {
     local piece_row piece[SLIVER];
-    global float4 *packed = piece_target(scratch, panel, B_PIECE_BYTES);
+    global float4 *packed = piece_target(scratch, panel, b, B_PIECE_BYTES);
     float peak = 0;
 
     piece_gather(piece, memory, b);

@@ -10,9 +10,15 @@
 #define WORD_BYTES ((int64_t)sizeof(cl_uint))
 #define PANEL_ALIGNMENT 1024
 
+/* The first row in the record of a factor that grows. */
+#define NO_TILE (-1)
+
+/* The part of the device that a product's blocks must fill, on average over their waves. */
+#define FULL_WAVES 0.9
+
 /* As in sliver.cl. */
 struct panel {
-    cl_ulong pieces, peaks;
+    cl_ulong pieces, peaks, pitch;
 };
 
 /* One operand of the task, and its place in the scratch memory. */
@@ -22,7 +28,8 @@ struct factor {
     int64_t slivers, panel_slivers;
     int64_t sliver_bytes;
     struct panel panel;
-    bool is_packed; /* its panel holds all of it */
+    int64_t
+        packed_steps; /* the first pieces of each of its slivers, which its panel holds already */
 };
 
 struct plan {
@@ -83,9 +90,11 @@ static bool make_plan(struct plan *plan, const struct launch *launch, const stru
     };
     for (int hand = 0; hand < HAND_COUNT; hand++) {
         struct factor *factor = &plan->factors[hand];
+        int64_t depth = MAX(product->a.columns, hand == HAND_A ? product->a_reach : 0);
 
         factor->slivers = factor->panel_slivers = CEIL_DIV(factor->matrix.rows, SLIVER);
-        factor->sliver_bytes = plan->steps * packing->piece_bytes[hand];
+        factor->panel.pitch = CEIL_DIV(depth, packing->piece_depth);
+        factor->sliver_bytes = (int64_t)factor->panel.pitch * packing->piece_bytes[hand];
     }
     for (lay_out(plan); plan->bytes > MIN(launch->scratch_bytes, info->max_allocation);
          lay_out(plan)) {
@@ -106,20 +115,43 @@ bool panels_fit(const struct launch *launch, const struct packing *packing,
     return make_plan(&plan, launch, packing, product);
 }
 
-/* All zeros, like a blank note, unless the panel holds the whole tile. */
-static struct record record_of(const struct launch *launch, const struct plan *plan, enum hand hand)
+bool panels_suit_strips(const struct launch *launch, const struct packing *packing,
+                        const struct product *strip)
+{
+    int64_t blocks = CEIL_DIV(strip->c.rows, SLIVER) * CEIL_DIV(strip->c.columns, SLIVER);
+    int64_t places = ROUND_UP(blocks, MAX(launch->device->info.compute_units, 1));
+    struct plan plan;
+
+    return (double)blocks >= FULL_WAVES * (double)places &&
+           make_plan(&plan, launch, packing, strip) && is_whole(&plan.factors[HAND_A]);
+}
+
+/* All zeros, like a blank note, unless the panel holds all of a factor that may come again. */
+static struct record record_of(const struct launch *launch, const struct product *product,
+                               const struct plan *plan, enum hand hand)
 {
     const struct factor *factor = &plan->factors[hand];
+    struct record record = {NO_TILE, factor->matrix.rows, 0, factor->matrix.columns, factor->panel};
 
-    if (!is_whole(factor))
+    if (!is_whole(factor) || !(product->is_tile || (hand == HAND_A && product->a_reach > 0)))
         return (struct record){0};
-    return (struct record){
-        .first_row = launch->origin[hand == HAND_A ? GEMM_M : GEMM_N],
-        .rows = factor->matrix.rows,
-        .first_k = launch->origin[GEMM_K],
-        .depth = factor->matrix.columns,
-        .panel = factor->panel,
-    };
+    if (product->is_tile) {
+        record.first_row = launch->origin[hand == HAND_A ? GEMM_M : GEMM_N];
+        record.first_k = launch->origin[GEMM_K];
+    }
+    return record;
+}
+
+/* How many pieces of each sliver need no packing. A piece that either of them cuts short does. */
+static int64_t steps_held(struct record held, struct record wanted, const struct packing *packing)
+{
+    int64_t depth = MIN(held.depth, wanted.depth);
+    bool is_as_deep = held.depth == wanted.depth;
+
+    held.depth = wanted.depth;
+    if (memcmp(&held, &wanted, sizeof held) != 0)
+        return 0;
+    return is_as_deep ? CEIL_DIV(depth, packing->piece_depth) : depth / packing->piece_depth;
 }
 
 static bool enqueue_groups(struct launch *launch, cl_kernel kernel, int64_t groups,
@@ -135,8 +167,8 @@ static bool enqueue_clear(struct launch *launch, cl_kernel clear, const struct p
                           struct error *error)
 {
     const struct factor *a = &plan->factors[HAND_A], *b = &plan->factors[HAND_B];
-    cl_ulong first = a->is_packed ? b->panel.peaks : a->panel.peaks;
-    cl_ulong count = (a->is_packed ? 0 : a->slivers) + (b->is_packed ? 0 : b->slivers);
+    cl_ulong first = a->packed_steps ? b->panel.peaks : a->panel.peaks;
+    cl_ulong count = (a->packed_steps ? 0 : a->slivers) + (b->packed_steps ? 0 : b->slivers);
     cl_int clears_report = !launch->fallback_path;
     struct argument arguments[] = {ARG(plan->scratch), ARG(first), ARG(count), ARG(clears_report)};
 
@@ -161,13 +193,18 @@ static bool enqueue_pack(struct launch *launch, const struct micro_kernel *kerne
 {
     struct factor *factor = &plan->factors[hand];
     struct factor part = factor_part(*factor, sliver);
+    int64_t first_k = part.packed_steps * kernel->packing->piece_depth;
     struct argument arguments[] = {ARG(part.memory), ARG(part.matrix), ARG(plan->scratch),
                                    ARG(part.panel)};
 
-    if (factor->is_packed)
+    if (part.packed_steps == plan->steps)
         return true;
-    factor->is_packed = is_whole(factor);
-    return enqueue_groups(launch, kernel->pack[hand], part.slivers * plan->steps, arguments,
+    part.matrix =
+        matrix_part(part.matrix, 0, first_k, part.matrix.rows, part.matrix.columns - first_k);
+    part.panel.pieces += part.packed_steps * kernel->packing->piece_bytes[hand];
+    factor->packed_steps = is_whole(factor) ? plan->steps : 0;
+    return enqueue_groups(launch, kernel->pack[hand],
+                          part.slivers * (plan->steps - part.packed_steps), arguments,
                           COUNT_OF(arguments), error);
 }
 
@@ -218,9 +255,8 @@ bool panels_enqueue(struct launch *launch, const struct micro_kernel *kernel,
 
     memcpy(before, scratch->note, sizeof before);
     for (int hand = 0; hand < HAND_COUNT; hand++) {
-        after[hand] = product->is_tile ? record_of(launch, &plan, hand) : (struct record){0};
-        plan.factors[hand].is_packed =
-            after[hand].rows > 0 && memcmp(&before[hand], &after[hand], sizeof *after) == 0;
+        after[hand] = record_of(launch, product, &plan, hand);
+        plan.factors[hand].packed_steps = steps_held(before[hand], after[hand], kernel->packing);
     }
     scratch_forget(scratch); /* nothing is known if this fails halfway */
     if (kernel->packing->has_peaks && !enqueue_clear(launch, kernel->clear, &plan, error))

@@ -89,8 +89,8 @@ INLINE struct stream ring_open(local struct ring *ring, global const char *scrat
                                struct panel b, struct corner corner, uint steps)
 {
     struct stream stream = {
-        scratch + a.pieces + corner.row / SLIVER * steps * A_PIECE_BYTES,
-        scratch + b.pieces + corner.column / SLIVER * steps * B_PIECE_BYTES,
+        scratch + a.pieces + corner.row / SLIVER * a.pitch * A_PIECE_BYTES,
+        scratch + b.pieces + corner.column / SLIVER * b.pitch * B_PIECE_BYTES,
         steps,
     };
 

@@ -15,6 +15,7 @@
 struct panel {
     ulong pieces; /* sliver after sliver */
     ulong peaks;  /* a word for each sliver, for micro-kernels that cannot take every value */
+    ulong pitch;  /* the pieces from one sliver to the next */
 };
 
 /* The word to set when a block is left to plain multiply-adds. */
@@ -37,10 +38,18 @@ uint piece_sliver(struct matrix matrix)
     return (uint)get_group_id(0) / pieces_in_sliver(matrix);
 }
 
-/* Where this work-group's piece goes. */
-global void *piece_target(global char *scratch, struct panel panel, uint piece_bytes)
+/* Its place in that sliver. */
+uint piece_step(struct matrix matrix)
 {
-    return scratch + panel.pieces + (ulong)get_group_id(0) * piece_bytes;
+    return (uint)get_group_id(0) % pieces_in_sliver(matrix);
+}
+
+/* Where this work-group's piece goes. */
+global void *piece_target(global char *scratch, struct panel panel, struct matrix matrix,
+                          uint piece_bytes)
+{
+    return scratch + panel.pieces +
+           (piece_sliver(matrix) * panel.pitch + piece_step(matrix)) * piece_bytes;
 }
 
 /* Off the diagonal, `matrix` must be a view in which the piece is stored. */
@@ -70,7 +79,7 @@ INLINE void piece_read(local piece_row *piece, global const element *memory, str
 INLINE void piece_gather(local piece_row *piece, global const element *memory, struct matrix matrix)
 {
     long row = (long)piece_sliver(matrix) * SLIVER;
-    long k = (long)((uint)get_group_id(0) % pieces_in_sliver(matrix)) * PIECE_DEPTH;
+    long k = (long)piece_step(matrix) * PIECE_DEPTH;
     enum placing placing = matrix_placing(matrix, row, k, SLIVER, PIECE_DEPTH);
 
     if (placing == UNSTORED)

@@ -4,7 +4,6 @@
 #include "kernels/blas/gpu/ptx.h"
 #include "kernels/blas/gpu/self_test.h"
 
-#define HOPPER 90
 #define AUTO (1U << PRECISION_AUTO)
 #define FAST (1U << PRECISION_FAST)
 

@@ -3,6 +3,8 @@
 
 #include "kernels/blas/gpu/panels.h"
 
+#define HOPPER 90 /* as a device's nvidia_capability */
+
 struct tensor_path {
     const char *name;
     enum dtype dtype;    /* float16 stands for both 16-bit types */

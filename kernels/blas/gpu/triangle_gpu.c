@@ -1,4 +1,5 @@
 /* A leaf on a GPU or a DSP, in the largest shape that the device can run. It needs no scratch. */
+#include "kernels/blas/gpu/tensor.h"
 #include "kernels/blas/triangle.h"
 
 #define RUN_BYTES 16
@@ -7,12 +8,16 @@ extern const char block_cl[], triangle_gpu_cl[];
 
 /* The build options of triangle_gpu.cl, in order of preference. */
 static const struct shape {
-    size_t element_bytes; /* the largest that it suits */
-    bool is_for_nvidia;   /* other GPUs would spill its registers */
+    bool is_for_hopper; /* needs its registers, and more local memory than its driver reports */
+    enum dtype dtype;   /* of such a shape */
     int parts, lanes, item_rows, item_lines, step;
 } shapes[] = {
-    {4, true, 32, 16, 16, 4, 16}, {8, true, 32, 8, 8, 4, 16}, {16, false, 32, 8, 4, 4, 8},
-    {16, false, 16, 4, 4, 4, 8},  {16, false, 4, 1, 4, 4, 4},
+    {true, DTYPE_FLOAT32, 32, 16, 16, 4, 8},
+    {true, DTYPE_FLOAT64, 32, 8, 16, 4, 8},
+    {.parts = 16, 16, 8, 4, 8},
+    {.parts = 32, 8, 4, 4, 4},
+    {.parts = 16, 4, 4, 4, 4},
+    {.parts = 4, 1, 4, 4, 4},
 };
 
 struct fitted {
@@ -39,13 +44,14 @@ static bool may_fit(const struct shape *shape, const struct device *device, enum
 {
     size_t size = element_size(dtype);
     size_t column_bytes =
-        (shape_order(shape) + 2 * group_lines(shape)) * size + (size_t)3 * RUN_BYTES;
+        (shape_order(shape) + 3 * group_lines(shape) + shape->step) * size + (size_t)2 * RUN_BYTES;
 
-    return size <= shape->element_bytes &&
-           (!shape->is_for_nvidia || device->nvidia_capability > 0) &&
-           group_items(shape) <= device->info.max_work_group &&
-           shape->step * column_bytes + shape_order(shape) * size <=
-               device->info.local_memory_bytes;
+    if (group_items(shape) > device->info.max_work_group)
+        return false;
+    if (shape->is_for_hopper)
+        return device->nvidia_capability == HOPPER && dtype == shape->dtype;
+    return 2 * column_bytes * shape->step + shape_order(shape) * size <=
+           device->info.local_memory_bytes;
 }
 
 static cl_kernel get_kernel(struct device *device, enum dtype dtype, const struct shape *shape,
@@ -61,9 +67,8 @@ static cl_kernel get_kernel(struct device *device, enum dtype dtype, const struc
     struct program *program = program_get(device, &recipe, error);
     cl_kernel kernel = program ? program_kernel(program, "triangle", error) : NULL;
 
-    /* NVIDIA's compiler fits the registers to the work-group, but its driver understates the limit.
-     */
-    if (!kernel || shape->is_for_nvidia)
+    /* Its compiler fits the registers to the work-group, but its driver understates the limit. */
+    if (!kernel || shape->is_for_hopper)
         return kernel;
     return kernel_fits(device, kernel, group_items(shape), error) ? kernel : NULL;
 }

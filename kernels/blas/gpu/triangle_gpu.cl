@@ -3,27 +3,32 @@
  *
  * A work-group takes LINES rows of x through t, STEP columns at a time. Its work-items stand PARTS
  * by LANES, and each keeps in registers the sums for ITEM_ROWS rows of t and ITEM_LINES rows of x.
- * In a step, the sums on the diagonal are handed over, one work-item for each row of x finishes
- * them by substitution, and then the parts below add to theirs.
+ * Its rows of t lie in runs, SPAN apart, so that all have as much to do as the triangle narrows.
+ *
+ * In a step, one work-item for each row of x finishes the block on the diagonal by substitution.
+ * Meanwhile all add the columns of the step before to the rows below that block, hand over the sums
+ * of the next block, and fetch what the next step needs. So a step has only one barrier.
  *
  * Build options: PARTS, LANES, ITEM_ROWS, ITEM_LINES and STEP, all powers of two.
  */
 #define GROUP (PARTS * LANES)
 #define ORDER (PARTS * ITEM_ROWS)
 #define LINES (LANES * ITEM_LINES)
+#define RUNS (ITEM_ROWS / RUN)
+#define SPAN (PARTS * RUN)
 
 /* A work-item moves elements of one column of a step only, from rows that lie GAP apart. */
 #define GAP (GROUP / STEP)
-#define T_MOVES (ORDER / GAP)
-#define X_MOVES (LINES / GAP)
-#define MOVES (T_MOVES > X_MOVES ? T_MOVES : X_MOVES)
+#define MOVES(rows) (((rows) + GAP - 1) / GAP)
+#define MOST_ROWS (ORDER > LINES ? ORDER : LINES)
 
-/* A spare run staggers the columns' banks. */
-struct __attribute__((aligned(16))) step {
-    element t[STEP][ORDER + RUN];
-    element x[STEP][LINES + RUN];
-    element sums[STEP][LINES + RUN]; /* substitution turns them into results */
-    element diagonal[ORDER];         /* for a solve, its reciprocals */
+/* What a step reads, while it writes the same for the next. A spare run staggers the banks. */
+struct __attribute__((aligned(16))) stage {
+    element t[STEP][ORDER + RUN]; /* the columns of the step before */
+    element factors[STEP][LINES]; /* what they are multiplied by */
+    element corner[STEP][STEP];   /* the block on the diagonal */
+    element sums[STEP][LINES];    /* of its rows, over all earlier steps but that one */
+    element x[STEP][LINES + RUN]; /* substitution turns these into results */
 };
 
 /* The first element of a step that a work-item moves. Neighbours take neighbouring elements. */
@@ -40,96 +45,121 @@ struct post post_in(struct matrix matrix)
     return post;
 }
 
-/* Reads the rows from `begin` to `end` in the step that starts at column `first`, or zeros. */
-INLINE void step_fetch(global const element *memory, struct matrix matrix, struct post post,
-                       int first, int begin, int end, element *values, int count)
+/*
+ * Reads a work-item's elements from `next` down. Those are zero whose row, counted from the post's,
+ * is not from `begin` to `end`. These loops have constant bounds so that they unroll on their own.
+ */
+INLINE void step_fetch(global const element *next, long row_stride, int begin, int end,
+                       element *values, int rows)
 {
-    global const element *next = memory + matrix_index(matrix, post.row, first + post.k);
+    uint height = max(end - begin, 0);
 
-    begin -= post.row;
-    end = first + post.k < matrix.columns ? end - post.row : 0;
 #pragma unroll
-    for (int i = 0; i < MOVES; i++, next += GAP * matrix.row_stride)
-        if (i < count)
-            values[i] = i * GAP >= begin && i * GAP < end ? *next : (element)0;
+    for (int i = 0; i < MOVES(MOST_ROWS); i++, next += GAP * row_stride)
+        if (i < MOVES(rows))
+            values[i] = (uint)(i * GAP - begin) < height ? *next : (element)0;
 }
 
-INLINE void diagonal_fetch(local struct step *step, global const element *memory, struct matrix t,
+/* `column` is the work-item's, and has that many rows. */
+INLINE void step_store(local element *column, int rows, struct post post, const element *values,
+                       bool conjugate)
+{
+#pragma unroll
+    for (int i = 0; i < MOVES(MOST_ROWS); i++)
+        if (i < MOVES(rows) && (rows >= GAP || post.row < rows))
+            column[post.row + i * GAP] = element_conjugate_if(conjugate, values[i]);
+}
+
+INLINE void column_read(local const element *from, element column[STEP])
+{
+#pragma unroll
+    for (int i = 0; i < STEP; i += RUN)
+        run_read((local const run *)(from + i), column + i);
+}
+
+/* For a solve, these are reciprocals. */
+INLINE void diagonal_fetch(local element *diagonal, global const element *memory, struct matrix t,
                            bool is_unit, bool solves)
 {
     for (int i = get_local_id(0); i < ORDER; i += GROUP) {
         element value =
             is_unit || i >= t.rows ? (element)ELEMENT_ONE : matrix_read(memory, t, i, i);
 
-        step->diagonal[i] = solves && !is_unit ? element_reciprocal(value) : value;
+        diagonal[i] = solves && !is_unit ? element_reciprocal(value) : value;
     }
 }
 
-/* The first of a work-item's rows of x. Its runs lie LANES runs apart. */
-#define OWN_LINE (get_local_id(0) % LANES * RUN)
-
-INLINE void step_hand_over(local struct step *step, int row, element sums[ITEM_ROWS][ITEM_LINES])
+/* For one row of x, and the block whose first row is `first`. */
+INLINE void step_substitute(local struct stage *stage, local struct stage *next,
+                            local const element *diagonal, int first, element alpha, bool solves)
 {
-#pragma unroll
-    for (int i = 0; i < ITEM_ROWS; i++) {
-#pragma unroll
-        for (int j = 0; j < ITEM_LINES; j++)
-            step->sums[row + i][OWN_LINE + j / RUN * LANES * RUN + j % RUN] = sums[i][j];
-    }
-}
-
-/* For one row of x. `solves` is a constant, so that no branch holds up the reads. */
-INLINE void step_substitute(local struct step *step, int first, int line, element alpha,
-                            bool solves)
-{
-    element sums[STEP];
+    int line = get_local_id(0);
+    element sums[STEP], factors[STEP], column[STEP];
 
 #pragma unroll
     for (int k = 0; k < STEP; k++)
-        sums[k] = step->sums[k][line];
+        sums[k] = stage->sums[k][line];
 #pragma unroll
     for (int k = 0; k < STEP; k++) {
-        element diagonal = step->diagonal[first + k], value = step->x[k][line], column[STEP];
-
-        if (solves)
-            sums[k] = value = element_scale(diagonal, element_scale(alpha, value) - sums[k]);
-        else
-            sums[k] = element_scale(alpha, element_scale(diagonal, value) + sums[k]);
+        column_read(&stage->t[k][first], column);
 #pragma unroll
-        for (int i = 0; i < STEP; i += RUN)
-            run_read((local const run *)&step->t[k][first + i], column + i);
+        for (int i = 0; i < STEP; i++)
+            sums[i] = element_mad(column[i], stage->factors[k][line], sums[i]);
+    }
+#pragma unroll
+    for (int k = 0; k < STEP; k++) {
+        element value = stage->x[k][line], entry = diagonal[first + k];
+
+        sums[k] = solves ? element_scale(entry, element_scale(alpha, value) - sums[k])
+                         : element_scale(alpha, element_scale(entry, value) + sums[k]);
+        factors[k] = solves ? sums[k] : value;
+        column_read(stage->corner[k], column);
 #pragma unroll
         for (int i = 0; i < STEP; i++)
             if (i > k)
-                sums[i] = element_mad(column[i], value, sums[i]);
+                sums[i] = element_mad(column[i], factors[k], sums[i]);
     }
 #pragma unroll
-    for (int k = 0; k < STEP; k++)
-        step->sums[k][line] = sums[k];
+    for (int k = 0; k < STEP; k++) {
+        stage->x[k][line] = sums[k];
+        next->factors[k][line] = factors[k];
+    }
 }
 
-/* For a part below the diagonal, whose rows of t begin at `own`. */
-INLINE void step_add(local const struct step *step, int own, element sums[ITEM_ROWS][ITEM_LINES],
-                     bool solves)
+/* A work-item's first row of t, and its first of x, whose runs lie LANES runs apart. */
+#define OWN_ROW ((int)get_local_id(0) / LANES * RUN)
+#define OWN_LINE ((int)get_local_id(0) % LANES * RUN)
+
+/* Adds to a work-item's runs from `live` on, which must be a constant. */
+INLINE void step_add(local const struct stage *stage, int live, element sums[ITEM_ROWS][ITEM_LINES])
 {
-    local const element *x = (solves ? step->sums[0] : step->x[0]) + OWN_LINE;
-
-#pragma unroll 4
-    for (int k = 0; k < STEP; k++) {
-        element column[ITEM_ROWS], values[ITEM_LINES];
-
 #pragma unroll
-        for (int i = 0; i < ITEM_ROWS; i += RUN)
-            run_read((local const run *)&step->t[k][own + i], column + i);
+    for (int k = 0; k < STEP; k++) {
+        element column[ITEM_ROWS], factors[ITEM_LINES];
+
 #pragma unroll
         for (int j = 0; j < ITEM_LINES; j += RUN)
-            run_read((local const run *)(x + k * (LINES + RUN) + j * LANES), values + j);
+            run_read((local const run *)&stage->factors[k][OWN_LINE + j * LANES], factors + j);
 #pragma unroll
         for (int i = 0; i < ITEM_ROWS; i++) {
+            if (i >= live * RUN && i % RUN == 0)
+                run_read((local const run *)&stage->t[k][OWN_ROW + i * PARTS], column + i);
 #pragma unroll
             for (int j = 0; j < ITEM_LINES; j++)
-                sums[i][j] = element_mad(column[i], values[j], sums[i][j]);
+                if (i >= live * RUN)
+                    sums[i][j] = element_mad(column[i], factors[j], sums[i][j]);
         }
+    }
+}
+
+/* `sums` are those of one run, which is at that row of the next block. */
+INLINE void step_hand_over(local struct stage *next, int row, element sums[RUN][ITEM_LINES])
+{
+#pragma unroll
+    for (int i = 0; i < RUN; i++) {
+#pragma unroll
+        for (int j = 0; j < ITEM_LINES; j++)
+            next->sums[row + i][OWN_LINE + j / RUN * LANES * RUN + j % RUN] = sums[i][j];
     }
 }
 
@@ -137,42 +167,61 @@ kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void
 triangle(global const element *t_memory, struct matrix t, global element *x_memory,
          struct matrix all, element alpha, int is_unit, int solves)
 {
-    local struct step step;
+    local struct stage stages[2];
+    local element diagonal[ORDER] __attribute__((aligned(16)));
     long first_line = (long)get_group_id(0) * LINES;
     struct matrix x = matrix_moved(all, first_line * all.row_stride);
     struct post t_post = post_in(t), x_post = post_in(x);
-    int order = t.rows, own = get_local_id(0) / LANES * ITEM_ROWS;
-    int lines = min(all.rows - first_line, (long)LINES);
-    element t_next[T_MOVES], x_next[X_MOVES], sums[ITEM_ROWS][ITEM_LINES] = {{(element)0}};
+    int order = t.rows, lines = min(all.rows - first_line, (long)LINES);
+    element sums[ITEM_ROWS][ITEM_LINES] = {{(element)0}};
 
-    step_fetch(t_memory, t, t_post, 0, t_post.k + 1, order, t_next, T_MOVES);
-    step_fetch(x_memory, x, x_post, 0, 0, lines, x_next, X_MOVES);
-    diagonal_fetch(&step, t_memory, t, is_unit, solves);
-    for (int first = 0, next = STEP; first < order; first = next, next += STEP) {
+    /* The work-item's first elements in the step's columns, and in the next block on the diagonal.
+     */
+    global element *x_at = x_memory + matrix_index(x, x_post.row, x_post.k - STEP);
+    global const element *t_at = t_memory + matrix_index(t, t_post.row, t_post.k - STEP);
+    global const element *corner_at = t_at + STEP * t.column_stride;
+
+    diagonal_fetch(diagonal, t_memory, t, is_unit, solves);
+    for (int i = get_local_id(0); i < STEP * LINES; i += GROUP)
+        stages[0].factors[i / LINES][i % LINES] = 0;
+
+    /* The first turn only fetches, and the last only stores. */
+    for (int first = -STEP; first < order + STEP; first += STEP) {
+        int below = first + STEP, live = (below + SPAN - 1 - OWN_ROW) / SPAN;
+        local struct stage *next = &stages[below / STEP % 2],
+                           *stage = &stages[1 - below / STEP % 2];
+        element t_next[MOVES(ORDER)], corner_next[MOVES(STEP)], x_next[MOVES(LINES)];
+
+        step_fetch(x_at + STEP * x.column_stride, x.row_stride, 0,
+                   below + x_post.k < order ? lines - x_post.row : 0, x_next, LINES);
+        step_fetch(corner_at, t.row_stride, t_post.k + 1 - t_post.row,
+                   min(order - below, STEP) - t_post.row, corner_next, STEP);
+        step_fetch(t_at, t.row_stride, below - t_post.row,
+                   first < 0 ? below - t_post.row : order - t_post.row, t_next, ORDER);
 #pragma unroll
-        for (int i = 0; i < T_MOVES; i++)
-            if ((i + 1) * GAP > first)
-                step.t[t_post.k][t_post.row + i * GAP] =
-                    element_conjugate_if(t.conjugate, t_next[i]);
+        for (int i = 0; i < MOVES(LINES); i++)
+            if (x_post.row + i * GAP < lines && (uint)(first - STEP + x_post.k) < order)
+                x_at[i * GAP * x.row_stride - STEP * x.column_stride] =
+                    next->x[x_post.k][x_post.row + i * GAP];
+        x_at += STEP * x.column_stride;
+        t_at += STEP * t.column_stride;
+        corner_at += STEP * (t.row_stride + t.column_stride);
+
+        if (get_local_id(0) < LINES && first >= 0 && first < order)
+            step_substitute(stage, next, diagonal, first, alpha, solves);
 #pragma unroll
-        for (int i = 0; i < X_MOVES; i++)
-            step.x[x_post.k][x_post.row + i * GAP] = x_next[i];
-        if (own >= first && own < next)
-            step_hand_over(&step, own - first, sums);
-        barrier(CLK_LOCAL_MEM_FENCE);
+        for (int i = 0; i < RUNS; i++) {
+            int row = OWN_ROW + i * SPAN;
 
-        step_fetch(t_memory, t, t_post, next, next + t_post.k + 1, order, t_next, T_MOVES);
-        step_fetch(x_memory, x, x_post, next, 0, lines, x_next, X_MOVES);
-        if (get_local_id(0) < lines && solves)
-            step_substitute(&step, first, get_local_id(0), alpha, true);
-        else if (get_local_id(0) < lines)
-            step_substitute(&step, first, get_local_id(0), alpha, false);
-        barrier(CLK_LOCAL_MEM_FENCE);
+            if (i == live && row < order && first > 0)
+                step_add(stage, i, sums);
+            if (i == live && row < below + STEP)
+                step_hand_over(next, row - below, sums + i * RUN);
+        }
 
-        for (int line = x_post.row; line < lines && first + x_post.k < order; line += GAP)
-            x_memory[matrix_index(x, line, first + x_post.k)] = step.sums[x_post.k][line];
-        if (own >= next && own < order)
-            step_add(&step, own, sums, solves);
+        step_store(next->x[x_post.k], LINES, x_post, x_next, false);
+        step_store(next->corner[t_post.k], STEP, t_post, corner_next, t.conjugate);
+        step_store(next->t[t_post.k], ORDER, t_post, t_next, t.conjugate);
         barrier(CLK_LOCAL_MEM_FENCE);
     }
 }
