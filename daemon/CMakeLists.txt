@@ -3,7 +3,7 @@ list(FILTER sources EXCLUDE REGEX "/(config|main)\\.c$") # config.c is in hcd_se
 add_library(hcd_daemon STATIC ${sources})
 target_compile_definitions(hcd_daemon PUBLIC HASH_NONFATAL_OOM=1)
 target_link_libraries(hcd_daemon PUBLIC hcd_fleet hcd_scheduler hcd_settings hcd_store hcd_proto
-                                        PkgConfig::uv PkgConfig::xxhash)
+                                        PkgConfig::jansson PkgConfig::uv PkgConfig::xxhash)
 
 add_executable(hcd main.c)
 target_link_libraries(hcd PRIVATE hcd_daemon hcd_cli)

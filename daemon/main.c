@@ -1,5 +1,7 @@
-/* hcd: `serve` is the daemon, and every other command is one of its clients. */
+/* hcd: `serve` is the daemon, `check` stands alone, and every other command is one of its clients.
+ */
 #include "client/cli/commands.h"
+#include "daemon/check.h"
 #include "daemon/config.h"
 #include "daemon/log.h"
 #include "daemon/server.h"
@@ -33,5 +35,7 @@ int main(int argc, char **argv)
 {
     if (argc > 1 && strcmp(argv[1], "serve") == 0)
         return serve(argc - 2, argv + 2);
+    if (argc > 1 && strcmp(argv[1], "check") == 0)
+        return check_main(argc - 2, argv + 2);
     return commands_main(argc, argv);
 }

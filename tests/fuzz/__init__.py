@@ -32,6 +32,8 @@ def made_seeds(target: str) -> Iterator[bytes]:
             file = io.BytesIO()
             np.lib.format.write_array(file, values, version=(1 + index % 3, 0))
             yield file.getvalue()
+    if target == "sparse":
+        yield from (path.read_bytes() for path in sorted(HERE.glob("../../examples/sparse/*.hsp")))
     if target == "csv":
         text = '"x";"y"\r\n1,5;-2\r\n3;4e2\r\n'
         yield from (text.encode(encoding) for encoding in ["utf-8-sig", "utf-16"])
