@@ -43,21 +43,21 @@ struct array {
     double expiry;
     UT_hash_handle by_id, by_name, by_inode;
 
-    uint64_t blob;         /* its stored bytes, or its last snapshot; or 0 */
-    uint64_t blob_version; /* the version that the snapshot shows */
-    bool needs_load;       /* its home, if it has one, does not hold its blob */
-    struct load *load;     /* under way; or NULL */
-    unsigned chunk_writes; /* array.write requests that wait or copy */
-    bool is_being_stored;  /* it is on its way to being persistent */
-    bool is_frozen;        /* a job that writes it could not be ended on disk, and will run again */
-    struct job *writer;    /* the durable job that is loaded to write it */
-    size_t durable_users;  /* operands of open durable jobs, if it is persistent */
+    uint64_t blob;                    /* its stored bytes, or its last snapshot; or 0 */
+    uint64_t blob_version;            /* the version that the snapshot shows */
+    bool needs_load;                  /* its home, if it has one, does not hold its blob */
+    struct load *load;                /* under way; or NULL */
+    unsigned chunk_writes;            /* array.write requests that wait or copy */
+    bool is_being_stored;             /* it is on its way to being persistent */
+    struct job *writer;               /* the durable job that is loaded to write it */
+    size_t durable_users;             /* operands of open durable jobs, if it is persistent */
     size_t durable_writers, sleepers; /* those of them that write, and those of dormant jobs */
 };
 
 struct array_table {
     struct array *by_id, *by_name, *by_inode;
     struct list lingering; /* oldest first */
+    size_t memfd_count;    /* of the homes that are charged to the user */
 };
 
 /* The caller holds its one reference. It has `size` bytes, but no home yet. */

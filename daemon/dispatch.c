@@ -69,6 +69,14 @@ static void carry_out(struct server *server, const struct decision *decision)
     }
 }
 
+void dispatcher_decide(struct dispatcher *dispatcher)
+{
+    struct decision decision;
+
+    while (scheduler_next(dispatcher->server->scheduler, &decision))
+        carry_out(dispatcher->server, &decision);
+}
+
 /* The turn that the alarm causes does the rest. */
 static void on_alarm(uv_timer_t *alarm)
 {
@@ -92,12 +100,10 @@ static void set_alarm(struct dispatcher *dispatcher, double now)
 static void end_turn(struct dispatcher *dispatcher)
 {
     struct server *server = dispatcher->server;
-    struct decision decision;
     double now = server_now(server);
 
     do {
-        while (scheduler_next(server->scheduler, &decision))
-            carry_out(server, &decision);
+        dispatcher_decide(dispatcher);
     } while (loaders_run(server) || connections_serve(server));
     if (server->discard.out.unsent > 0)
         channel_close(&server->discard);
@@ -122,6 +128,7 @@ static void sweep(uv_timer_t *sweeper)
     bool has_more = sharing_sweep(server, now);
 
     has_more |= memory_sweep(server, now);
+    has_more |= durables_sweep(server);
     has_more |= devices_sweep(server, now);
     if (!has_more)
         uv_timer_stop(sweeper);

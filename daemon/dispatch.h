@@ -29,5 +29,8 @@ void dispatcher_init(struct dispatcher *dispatcher, struct server *server);
 void dispatcher_start(struct dispatcher *dispatcher);
 void dispatcher_close(struct dispatcher *dispatcher);
 
+/* Carries out the decisions now. Only for long work outside any turn, lest they pile up. */
+void dispatcher_decide(struct dispatcher *dispatcher);
+
 /* Something is cached or unsaved: sweep now and then until nothing is. */
 void dispatcher_sweep_soon(struct dispatcher *dispatcher);

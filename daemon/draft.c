@@ -139,7 +139,12 @@ static bool bind_to_procedure(void *context, struct procedure *procedure, const 
     int first = operands->count;
     struct given given = {0};
 
-    if (!reader->bind(reader->context, descriptor, &given, error) || !check_sparse(&given, error) ||
+    /* A mark is about to take the descriptor's place, and the operands will point to it. */
+    msgpack_object *kept = msgpack_zone_malloc(procedure->zone, sizeof *kept);
+    if (!kept)
+        return error_no_memory(error);
+    *kept = *descriptor;
+    if (!reader->bind(reader->context, kept, &given, error) || !check_sparse(&given, error) ||
         !operands_grow(operands, first + (given.is_sparse ? CSR_PARTS : 1), error)) {
         drop_given(&given);
         return false;

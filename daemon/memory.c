@@ -4,6 +4,7 @@
 #include "daemon/user.h"
 
 #include <stdlib.h>
+#include <sys/resource.h>
 
 #define SPARE_COUNT 8
 #define SPARE_SECONDS 2.0
@@ -129,12 +130,28 @@ bool memory_admit(struct user *user, uint64_t size, struct error *error)
     return check_limit(server, memory_used(server), size, error);
 }
 
+/* Each takes a descriptor, and one user must not leave none for the others' connections. */
+static bool admit_memfd(struct user *user, struct error *error)
+{
+    struct rlimit descriptors = {RLIM_INFINITY, RLIM_INFINITY};
+
+    getrlimit(RLIMIT_NOFILE, &descriptors);
+    while (user->arrays.memfd_count >= descriptors.rlim_cur / 2)
+        if (!arrays_shed(user))
+            return error_set(error, ERROR_QUOTA,
+                             "%s has %zu arrays in shared memory, which is half of the daemon's "
+                             "limit on open files",
+                             user->name, user->arrays.memfd_count);
+    return true;
+}
+
 static void charge(struct backing *backing)
 {
     struct server *server = backing->user->server;
 
     backing->is_charged = true;
     backing->user->memory_bytes += backing->size;
+    backing->user->arrays.memfd_count += !backing->slot.slab;
     server->memory.array_bytes += backing->size;
     trim_spares(server);
 }
@@ -145,6 +162,7 @@ void backing_discharge(struct backing *backing)
         return;
     backing->is_charged = false;
     backing->user->memory_bytes -= backing->size;
+    backing->user->arrays.memfd_count -= !backing->slot.slab;
     backing->user->server->memory.array_bytes -= backing->size;
 }
 
@@ -169,6 +187,8 @@ static bool find_home(struct backing *backing, enum backing_use use, struct erro
 
     if (use == BACKING_PRIVATE && backing->size <= LIMIT_SMALL_ARRAY_BYTES)
         return arena_take(&user->arena, backing->size, &backing->slot, error);
+    if (!admit_memfd(user, error))
+        return false;
 
     bool is_reused = use != BACKING_ZEROED && take_spare(&user->server->memory, backing);
     if (!is_reused && !segment_create(&backing->own, backing->size, error))
@@ -187,7 +207,7 @@ bool backing_allocate(struct backing *backing, enum backing_use use, struct erro
 
 bool backing_adopt(struct backing *backing, const struct segment *segment, struct error *error)
 {
-    if (!memory_admit(backing->user, backing->size, error))
+    if (!memory_admit(backing->user, backing->size, error) || !admit_memfd(backing->user, error))
         return false;
     backing->own = *segment;
     backing->slot.segment = &backing->own;

@@ -63,18 +63,30 @@ static void conclude(struct durable *durable, const struct error *failure)
         job_retract(job);
 }
 
-/* The store still has the job as queued, so nothing may be built on what it is yet to write. */
-static void conclude_unstored(struct durable *durable, const struct error *cause)
+/* The store still has the job as queued. It keeps its arrays and its place, and tries again. */
+static void postpone(struct durable *durable, const struct error *cause)
 {
     struct job *job = durable->job;
+    struct loader *loader = &job->user->loader;
     struct error failure = *cause;
 
-    error_format_context(&failure, "job %" PRIu64 " will run again after a restart", job->id);
-    log_line("%s", failure.message);
-    operands_for_each (operand, &job->operands)
-        if (durable_written_array(operand))
-            operand->array->is_frozen = true;
-    conclude(durable, &failure);
+    if (job->user->server->phase >= SERVER_STOPPING) {
+        error_format_context(&failure, "job %" PRIu64 " will run again after a restart", job->id);
+        log_line("%s", failure.message);
+        conclude(durable, &failure);
+        return;
+    }
+    error_format_context(&failure, "its outcome cannot be stored yet");
+    if (strcmp(failure.message, loader->store_failure.message) != 0)
+        log_line("job %" PRIu64 ": %s", job->id, failure.message);
+    loader->store_failure = failure;
+    durable->obstacle = loader->store_failure.message;
+    list_append(&loader->unstored, &durable->link);
+    dispatcher_sweep_soon(&job->user->server->dispatcher);
+
+    error_format_context(&failure, "job %" PRIu64, job->id);
+    list_for_each (request, &job->watchers, struct request, wait_link)
+        request_fail(request, &failure);
 }
 
 /* Committing */
@@ -230,7 +242,7 @@ static void on_committed(void *context, const struct error *error)
         return;
     }
     if (error)
-        conclude_unstored(commit->durable, error);
+        postpone(commit->durable, error);
     else
         conclude(commit->durable, is_done ? NULL : &commit->failure);
     free(commit);
@@ -239,10 +251,12 @@ static void on_committed(void *context, const struct error *error)
 static void end(struct durable *durable)
 {
     const struct error *failure = job_failure(durable->job);
+    bool is_again = durable->stage == DURABLE_ENDING;
     struct error stopping;
 
     durable->stage = DURABLE_ENDING;
-    durable->obstacle = "its outcome is being stored";
+    if (!is_again)
+        durable->obstacle = "its outcome is being stored";
     list_remove(&durable->link);
     if (durable->is_retracted) {
         conclude(durable, failure);
@@ -258,13 +272,33 @@ static void end(struct durable *durable)
     struct commit *commit =
         calloc(1, sizeof *commit + count_changes(durable->job) * sizeof *commit->before);
     if (!commit) {
-        conclude_unstored(durable, &(struct error){ERROR_OUT_OF_MEMORY, "out of memory"});
+        postpone(durable, &(struct error){ERROR_OUT_OF_MEMORY, "out of memory"});
         return;
     }
     commit->durable = durable;
     if (failure)
         commit->failure = *failure;
     try_commit(commit);
+}
+
+bool durables_sweep(struct server *server)
+{
+    bool has_any = false;
+
+    list_for_each (user, &server->users, struct user, link) {
+        const struct list *last = user->loader.unstored.prev;
+
+        /* One that fails at once goes back on the list, behind the last. */
+        list_for_each (durable, &user->loader.unstored, struct durable, link) {
+            bool is_last = &durable->link == last;
+
+            has_any = true;
+            end(durable);
+            if (is_last)
+                break;
+        }
+    }
+    return has_any;
 }
 
 /* Events */
@@ -281,9 +315,12 @@ void durable_on_finished(struct job *job)
 void durable_on_due(struct job *job)
 {
     struct durable *durable = job->durable;
+    bool was_cut_off = durable->is_due;
 
     durable->is_due = true;
-    if (durable->stage == DURABLE_QUEUED && list_empty(&durable->link))
+    if (was_cut_off)
+        loader_reload(durable);
+    else if (durable->stage == DURABLE_QUEUED && list_empty(&durable->link))
         loader_enqueue(&job->user->loader, durable);
     else if (durable->stage == DURABLE_LOADED && !durable->has_failed_to_load)
         scheduler_job_loaded(job->user->server->scheduler, job->ticket.sched);
@@ -396,6 +433,7 @@ bool durable_replay(void *context, const struct store_job *stored, struct error 
     struct durable *durable = durable_reopen(user, stored, &cause);
     if (durable) {
         durable_on_saved(durable, true);
+        dispatcher_decide(&server->dispatcher);
         return true;
     }
 

@@ -32,8 +32,8 @@ struct durable {
 
     /* The loader's. */
     struct list link;
-    const char *obstacle; /* what keeps it from being loaded, or NULL */
-    bool is_in_window;
+    const char *obstacle;   /* what keeps it from being loaded, or NULL */
+    unsigned window_places; /* 0 outside the window */
     uint64_t window_bytes;
     int loading_steps;
     bool has_failed_to_load;
@@ -49,6 +49,9 @@ void durable_on_saved(struct durable *durable, bool is_stored);
 void durable_on_due(struct job *job);
 void durable_on_loaded(struct durable *durable);
 void durable_on_finished(struct job *job);
+
+/* Tries again to store the outcomes that the store refused. Returns whether there were any. */
+bool durables_sweep(struct server *server);
 
 /* NULL is harmless. */
 void durable_free(struct durable *durable);

@@ -8,7 +8,8 @@
 #include <inttypes.h>
 
 /* Enough small jobs to share a commit, and enough large ones to keep the devices busy. */
-#define WINDOW_JOBS 32
+#define WINDOW_PLACES 256
+#define LARGE_JOB_PLACES 8 /* its arrays take descriptors */
 #define WINDOW_SHARE_OF_MEMORY 8
 
 void loader_init(struct loader *loader)
@@ -17,6 +18,7 @@ void loader_init(struct loader *loader)
         list_init(&loader->windows[priority].queue);
     list_init(&loader->parked);
     list_init(&loader->stopped);
+    list_init(&loader->unstored);
 }
 
 void loader_enqueue(struct loader *loader, struct durable *durable)
@@ -40,9 +42,9 @@ void loader_leave(struct loader *loader, struct durable *durable)
     const struct job *job = durable->job;
     struct window *window = &loader->windows[job->priority];
 
-    if (!durable->is_in_window)
+    if (durable->window_places == 0)
         return;
-    window->jobs--;
+    window->places -= durable->window_places;
     window->bytes -= durable->window_bytes;
     operands_for_each (operand, &job->operands) {
         if (durable_written_array(operand)) {
@@ -73,10 +75,6 @@ static bool read_inputs(struct durable *durable, struct error *error)
     operands_for_each (operand, &job->operands) {
         struct array *array = operand->array;
 
-        if (array && array->is_frozen && operand_is_written(operand))
-            return error_set(error, ERROR_STORE_FAILED,
-                             "%s awaits an earlier job that runs again after a restart",
-                             array_title(array).text);
         if (!array || !array->needs_load)
             continue;
         if (!fetch_load(array, end_step, durable, error))
@@ -107,23 +105,36 @@ static void on_resolved(struct after *after, const struct error *failure)
     end_step(durable, failure);
 }
 
-static void start_loading(struct window *window, struct durable *durable, uint64_t bytes)
+static void load(struct durable *durable)
 {
-    struct job *job = durable->job;
-
-    list_remove(&durable->link);
-    window->jobs++;
-    window->bytes += bytes;
-    durable->is_in_window = true;
-    durable->window_bytes = bytes;
-    operands_for_each (operand, &job->operands)
-        if (durable_written_array(operand))
-            operand->array->writer = job;
-
     durable->stage = DURABLE_LOADING;
     durable->obstacle = "its inputs are being read from the store";
     durable->loading_steps = 1;
     after_resolve(&durable->after, on_resolved);
+}
+
+void loader_reload(struct durable *durable)
+{
+    operands_for_each (operand, &durable->job->operands)
+        if (operand->array && operand->array->blob && operand_is_written(operand))
+            operand->array->needs_load = true;
+    load(durable);
+}
+
+static void start_loading(struct window *window, struct durable *durable, uint64_t bytes)
+{
+    struct job *job = durable->job;
+    bool is_large = bytes > LIMIT_SMALL_ARRAY_BYTES || job->operands.procedure;
+
+    list_remove(&durable->link);
+    durable->window_places = is_large ? LARGE_JOB_PLACES : 1;
+    durable->window_bytes = bytes;
+    window->places += durable->window_places;
+    window->bytes += bytes;
+    operands_for_each (operand, &job->operands)
+        if (durable_written_array(operand))
+            operand->array->writer = job;
+    load(durable);
 }
 
 /* Choosing */
@@ -170,7 +181,7 @@ static bool fill_window(struct user *user, struct window *window)
     bool has_started = false;
     struct durable *durable;
 
-    while (window->jobs < WINDOW_JOBS &&
+    while (window->places < WINDOW_PLACES &&
            (durable = list_first(&window->queue, struct durable, link))) {
         const char *reason = reason_to_park(durable);
 
@@ -186,7 +197,7 @@ static bool fill_window(struct user *user, struct window *window)
         }
 
         uint64_t bytes = missing_bytes(durable->job);
-        if (window->jobs > 0 && window->bytes + bytes > room)
+        if (window->places > 0 && window->bytes + bytes > room)
             break;
         if (!make_homes(durable->job, bytes, &window->shortage)) {
             error_format_context(&window->shortage, "it waits for memory");

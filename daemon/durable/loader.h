@@ -15,16 +15,21 @@ struct server;
 struct loader {
     struct window {
         struct list queue;
-        size_t jobs;
+        size_t places; /* that its loaded jobs take */
         uint64_t bytes;
         struct error shortage; /* why the first in the queue has no homes yet */
     } windows[PRIORITY_COUNT];
-    struct list parked;  /* they wait for an array's writer or a drained device; others go first */
-    struct list stopped; /* dormant jobs, which are finished from here */
+    struct list parked;   /* they wait for an array's writer or a drained device; others go first */
+    struct list stopped;  /* dormant jobs, which are finished from here */
+    struct list unstored; /* finished jobs whose outcomes the store refused */
+    struct error store_failure; /* why */
 };
 
 void loader_init(struct loader *loader);
 void loader_enqueue(struct loader *loader, struct durable *durable);
+
+/* Puts back what a loaded job has half written, so that it can start again. */
+void loader_reload(struct durable *durable);
 
 /* The job is over, whether or not it was loaded. */
 void loader_leave(struct loader *loader, struct durable *durable);

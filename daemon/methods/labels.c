@@ -41,7 +41,7 @@ static struct job *find_open(const struct request *request, const char *label)
 static bool report(struct request *request, const char *label, const struct store_group *group,
                    struct error *error)
 {
-    /* A job whose end could not be stored is queued there, but has failed until a restart. */
+    /* One that is queued there but not open here could not be opened at the start. */
     uint64_t counts[JOB_STATE_COUNT] = {
         [JOB_DONE] = group->counts[STORE_DONE],
         [JOB_FAILED] = group->counts[STORE_FAILED] + group->counts[STORE_QUEUED],

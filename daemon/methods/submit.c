@@ -197,7 +197,7 @@ static bool check_prerequisites(const struct after *after, struct error *error)
 static bool save(struct submission *submission, struct error *error)
 {
     struct request *request = submission->request;
-    struct store_bytes bytes;
+    struct store_bytes bytes = {0};
     struct parcel document;
     struct draft queued;
     uint64_t id;

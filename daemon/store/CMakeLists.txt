@@ -14,4 +14,12 @@ if(HCD_TESTS)
   hcd_unit_test(store_fault store_rig)
   hcd_unit_test(config hcd_settings)
   target_compile_definitions(config_test PRIVATE EXAMPLE_FILE="${PROJECT_SOURCE_DIR}/deploy/hcd.ini")
+
+  # It comes before a sanitizer's own allocator, so it cannot be built with one.
+  add_library(faults MODULE ${PROJECT_SOURCE_DIR}/tests/tools/faults.c)
+  set_target_properties(faults PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests
+                                          C_VISIBILITY_PRESET default)
+  target_compile_options(faults PRIVATE -fno-sanitize=all -U_FORTIFY_SOURCE)
+  target_link_options(faults PRIVATE -fno-sanitize=all)
+  target_link_libraries(faults PRIVATE ${CMAKE_DL_LIBS} Threads::Threads)
 endif()

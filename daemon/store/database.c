@@ -37,6 +37,8 @@ bool database_open(struct database *database, const char *folder, struct error *
     int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
     char *path;
 
+    /* Its count of memory takes a lock for every allocation. This fails harmlessly if repeated. */
+    sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
     if (asprintf(&path, "%s/hcd.db", folder) < 0)
         return error_no_memory(error);
     database->path = path;

@@ -1,0 +1,1 @@
+bench_program(small_stored libhcd)

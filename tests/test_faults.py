@@ -1,0 +1,222 @@
+"""The whole daemon under failing allocations, a failing disk, kill -9 and power cuts."""
+
+import contextlib
+import errno
+
+import numpy as np
+import pytest
+from harness import Client, Ref, RpcError, Shared, eventually, integers, job, refused
+from harness.faults import DISK, FOR_GOOD, MEMORY, Faults
+
+A = np.arange(6, dtype=np.float32).reshape(2, 3)
+ONE = np.ones((1, 1), np.float32)
+SPOOLED = 129  # a square of float32 this wide is too large for a row of the database
+
+
+def count_once(index, ledger, **keys):
+    """A job that adds 1 to one element of a persistent array, so that a loss or a repeat shows."""
+    return job("gemm", a=ONE, b=ONE, c=Ref(ledger).view(index, (1, 1), (1, 1)), beta=1, **keys)
+
+
+def is_idle(client):
+    jobs = client.call("status")["jobs"]
+    return not (jobs["queued"] or jobs["running"])
+
+
+def settle(client, label):
+    """Retries that label's jobs until all are done, and returns the errors that they had."""
+    errors = []
+    for _ in range(5):
+        counts = client.call("wait", {"label": label})
+        if counts["failed"] + counts["cancelled"] == 0:
+            return errors
+        failed = client.call("jobs", {"label": label, "state": "failed", "limit": 10_000})
+        errors += [each["error"] for each in failed]
+        assert client.call("retry", {"label": label})["refused"] == []
+    raise AssertionError(f"some jobs keep failing: {errors[-3:]}")
+
+
+# The nth call fails
+
+
+class Errands:
+    """A little of everything. Any step may be refused, but none may give a wrong answer."""
+
+    def __init__(self, daemon, rng, codes):
+        self.daemon, self.codes = daemon, codes
+        self.large = integers(rng, SPOOLED, SPOOLED)
+        self.rounds = 0
+        self.acknowledged = {}  # ids, by key
+        self.stored_arrays = {}
+        self.refusals = 0
+        with Client(daemon.socket) as client:
+            client.put(np.zeros(8192, np.float32), name="ledger", persist=True)
+
+    def jobs(self, turn):
+        yield count_once(turn, "ledger", key=f"count {turn}", label="all")
+        yield job("transpose", a=self.large + turn, key=f"turn {turn}", label="all")
+
+    def store(self, client):
+        for document in self.jobs(self.rounds):
+            job_id = self.acknowledged[document["key"]] = client.call("submit", document)
+            result = client.call("wait", job_id)
+        assert np.array_equal(client.output(result, "b"), self.large.T + self.rounds)
+
+    def persist(self, client):
+        name = f"kept {self.rounds % 2}"
+        self.stored_arrays.setdefault(name, []).append(self.rounds)
+        client.put(self.large + self.rounds, name=name, persist=True, replace=True)
+        self.stored_arrays[name] = [self.rounds]
+
+    def run(self, client):
+        out = Shared(self.large.shape, np.float32)
+        client.run("transpose", a=client.put(self.large), b=out, timeout=60, label="passing")
+        assert np.array_equal(out.array, self.large.T)
+        assert np.array_equal(client.run("transpose", a=A, explain=True)["outputs"]["b"], A.T)
+
+    def look(self, client):
+        assert len(client.call("jobs", {"limit": 2})) <= 2
+        client.call("retry", {"label": "all"})
+
+    def do(self, *steps):
+        for step in steps:
+            try:
+                with Client(self.daemon.socket) as client:
+                    step(client)
+            except RpcError as error:
+                assert error.code in self.codes, error
+                self.refusals += 1
+            except ConnectionError:
+                assert "out_of_memory" in self.codes
+                self.refusals += 1
+        self.rounds += 1
+
+    def check(self):
+        """After a crash, sends every job again: each has then taken effect exactly once."""
+        self.daemon.check()
+        self.daemon.restart()
+        self.daemon.kill()
+        client = self.daemon.start().connect()
+        for turn in range(self.rounds):
+            for document in self.jobs(turn):
+                job_id = client.call("submit", document)
+                assert self.acknowledged.setdefault(document["key"], job_id) == job_id
+        settle(client, "all")
+        assert client.get(Ref("ledger")).tolist() == [1] * self.rounds + [0] * (8192 - self.rounds)
+        for turn in range(self.rounds):
+            result = client.call("wait", self.acknowledged[f"turn {turn}"])
+            assert np.array_equal(result["outputs"]["b"], self.large.T + turn)
+        for name, turns in self.stored_arrays.items():
+            stored = client.get(Ref(name))
+            assert any(np.array_equal(stored, self.large + turn) for turn in turns)
+
+
+def fail_in_turn(faults, errands, steps, kind, count, error_number, stride):
+    """Fails the first call, then a later one, and so on until the steps make no such call."""
+    for _ in range(2):
+        errands.do(*steps)
+    assert errands.refusals == 0
+    first = 0
+    while first == 0 or faults.calls > first - stride:
+        with faults.failing(kind, first, count, error_number):
+            errands.do(*steps)
+        with Client(errands.daemon.socket) as client:
+            eventually(lambda: is_idle(client))
+        first += stride
+    assert errands.refusals > 0
+    errands.check()
+
+
+EVERY_CALL = pytest.param(1, marks=pytest.mark.full)
+
+
+@pytest.mark.parametrize("stride", [17, EVERY_CALL])
+@pytest.mark.parametrize("count", [1, pytest.param(5, marks=pytest.mark.full)])
+def test_any_allocation_may_fail(start_daemon, count, stride, rng):
+    faults = Faults(start_daemon(started=False))
+    daemon = faults.start()
+    daemon.workers_may_fail = True  # one that cannot be written to is replaced
+    codes = {"out_of_memory", "store_failed", "device_failed", "dependency_failed", "data_lost"}
+    errands = Errands(daemon, rng, codes)
+    steps = errands.store, errands.persist, errands.run, errands.look
+    fail_in_turn(faults, errands, steps, MEMORY, count, errno.ENOMEM, stride)
+
+
+@pytest.mark.parametrize("stride", [13, EVERY_CALL])
+@pytest.mark.parametrize(("count", "error_number"), [(1, errno.EIO), (FOR_GOOD, errno.ENOSPC)])
+def test_any_write_or_sync_may_fail(start_daemon, count, error_number, stride, rng):
+    faults = Faults(start_daemon(started=False))
+    errands = Errands(faults.start(), rng, {"store_failed"})
+    steps = errands.store, errands.persist
+    fail_in_turn(faults, errands, steps, DISK, count, error_number, stride)
+
+
+def test_a_full_disk_refuses_with_the_cause_and_serves_what_it_has(start_daemon, rng):
+    faults = Faults(start_daemon(started=False))
+    client = faults.start().connect()
+    large = integers(rng, SPOOLED, SPOOLED)
+    kept = client.submit("transpose", a=large, key="kept")
+    client.call("wait", kept)
+    with faults.failing(DISK, 0, FOR_GOOD, errno.ENOSPC):
+        with refused("store_failed", "disk is full"):
+            client.submit("transpose", a=A)
+        with refused("store_failed", "No space left"):
+            client.submit("transpose", a=large)
+        with refused("store_failed", "No space left"):
+            client.put(large, name="new", persist=True)
+        assert client.submit("transpose", a=large, key="kept") == kept
+        assert np.array_equal(client.call("wait", kept)["outputs"]["b"], large.T)
+        assert np.array_equal(client.run("transpose", a=A)["outputs"]["b"], A.T)
+    assert [each["id"] for each in client.call("jobs") if each["durable"]] == [kept]
+    assert np.array_equal(client.call("wait", client.submit("transpose", a=A))["outputs"]["b"], A.T)
+
+
+def test_a_job_whose_end_met_a_full_disk_ends_once_there_is_room(start_daemon):
+    faults = Faults(start_daemon(started=False))
+    client = faults.start().connect()
+    client.put(np.zeros(1, np.float32), name="ledger", persist=True)
+    client.call("drain", "cpu0")
+    ids = [client.call("submit", count_once(0, "ledger", label="all")) for _ in range(3)]
+    with faults.failing(DISK, 0, FOR_GOOD, errno.ENOSPC):
+        with refused("store_failed", "until a restart"):
+            client.call("resume", "cpu0")
+        eventually(lambda: "disk is full" in (client.call("job", ids[0])["waiting"] or ""))
+    assert client.call("wait", {"label": "all"}) == {"done": 3, "failed": 0, "cancelled": 0}
+    assert client.get(Ref("ledger")).tolist() == [3]
+
+
+# Damage
+
+
+@pytest.mark.parametrize("stride", [11, EVERY_CALL])
+def test_a_zeroed_page_is_harmless_or_named(start_daemon, stride, rng):
+    daemon = start_daemon()
+    client = daemon.connect()
+    inputs = [integers(rng, 20, 20) for _ in range(12)]
+    ids = [client.submit("transpose", a=a) for a in inputs[:6]]
+    client.call("wait", ids[-1])
+    client.call("drain", "cpu0")
+    ids += [client.submit("transpose", a=a) for a in inputs[6:]]
+    daemon.stop()
+    database = daemon.state_dir / "hcd.db"
+    intact, noticed = database.read_bytes(), 0
+    for start in range(0, len(intact), 4096 * stride):
+        for path in daemon.state_dir.glob("hcd.db-*"):
+            path.unlink()
+        database.write_bytes(intact[:start] + bytes(4096) + intact[start + 4096 :])
+        try:
+            client = daemon.start().connect()
+        except AssertionError:
+            assert "hcd.db is damaged" in daemon.log.splitlines()[-1]
+            noticed += 1
+            continue
+        with contextlib.suppress(RpcError):
+            client.call("resume", "cpu0")
+        for job_id, a in zip(ids, inputs, strict=True):
+            try:
+                assert np.array_equal(client.call("wait", job_id)["outputs"]["b"], a.T)
+            except RpcError as error:
+                assert error.code == "data_lost" and "damaged" in error.message, error
+                noticed += 1
+        daemon.stop()
+    assert noticed > 0
