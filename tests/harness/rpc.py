@@ -191,7 +191,9 @@ class Client:
 
     def answered(self, seconds: float) -> list[int]:
         """The msgids of the replies that have not been taken, waiting that long for more."""
-        if select.select([self.socket], [], [], seconds)[0]:
+        poller = select.poll()
+        poller.register(self.socket, select.POLLIN)
+        if poller.poll(seconds * 1000):
             self._receive()
         return list(self._replies)
 

@@ -1,0 +1,2 @@
+bench_program(remote_array libhcd)
+bench_program(socket_copy)
