@@ -69,6 +69,15 @@ install_packages() {
     apt_get install -y --no-install-recommends "${names[@]}"
 }
 
+# For a program whose package would start a server if it were installed.
+unpack_package() {
+    say "Unpacking $1 in $2"
+    mkdir -p "$2"
+    (cd "$2" && { apt-get -qq download "$1" || { apt_get update && apt-get -qq download "$1"; }; })
+    dpkg-deb --extract "$2/$1"_*.deb "$2"
+    rm "$2/$1"_*.deb
+}
+
 # The arguments go to CMake. A build folder that exists keeps its generator.
 configure() {
     CMAKE_GENERATOR=Ninja cmake -S "$root" -B "$build" --log-level=WARNING "$@" >/dev/null
