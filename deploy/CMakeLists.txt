@@ -7,6 +7,10 @@ target_compile_definitions(hcd_cli PRIVATE HCD_LIBDIR_FROM_BINDIR="${libdir_from
 
 install(TARGETS hcd hcd-worker hc-submit libhcd hcdblas)
 install(FILES ${PROJECT_SOURCE_DIR}/client/include/hcd.h TYPE INCLUDE)
+foreach(header memory matrix)
+  install(FILES ${PROJECT_SOURCE_DIR}/kernels/user/include/hcd_${header}.cl RENAME ${header}.cl
+          DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/hcd)
+endforeach()
 
 # Both descriptions find the prefix from their own place, so an installed tree may be moved.
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/hcd)

@@ -5,6 +5,9 @@ endif()
 
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 
+add_executable(translate tools/translate.c)
+target_link_libraries(translate PRIVATE hcd_kernels)
+
 add_library(bench_contender STATIC bench/programs/contender.c)
 add_library(bench_opencl STATIC bench/programs/opencl.c)
 target_compile_definitions(bench_opencl PUBLIC CL_TARGET_OPENCL_VERSION=120)

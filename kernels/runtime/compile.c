@@ -1,6 +1,7 @@
 #include "kernels/runtime/compile.h"
 
 #include "kernels/runtime/cache.h"
+#include "kernels/runtime/positions.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -23,18 +24,23 @@ static char *read_log(const struct device *device, cl_program handle)
     return log;
 }
 
-/* Keeps the log, and quotes the line of its first error. */
+void compile_quote_log(const char *log, struct error *error)
+{
+    const char *line = strstr(log, "error") ? strstr(log, "error") : log;
+
+    while (line > log && line[-1] != '\n')
+        line--;
+    if (log[0] != '\0')
+        error_format(error, error->code, "the program does not build: %.*s",
+                     (int)strcspn(line, "\n"), line);
+}
+
 static void explain(struct compilation *compilation, cl_program handle, struct error *error)
 {
     free(compilation->log);
-    char *log = compilation->log = read_log(compilation->device, handle);
-    if (!log || log[0] == '\0')
-        return;
-    const char *line = strstr(log, "error") ? strstr(log, "error") : log;
-    while (line > log && line[-1] != '\n')
-        line--;
-    error_format(error, error->code, "the program does not build: %.*s", (int)strcspn(line, "\n"),
-                 line);
+    compilation->log = read_log(compilation->device, handle);
+    if (compilation->log)
+        compile_quote_log(compilation->log, error);
 }
 
 /* Takes a program that was just created with that status, and releases it if it does not build. */
@@ -59,7 +65,10 @@ static cl_program from_source(struct compilation *compilation, const struct blue
     cl_program handle = clCreateProgramWithSource(compilation->device->context, blueprint->count,
                                                   (const char **)blueprint->sources, NULL, &status);
 
-    return build(compilation, handle, status, blueprint->options, error);
+    handle = build(compilation, handle, status, blueprint->options, error);
+    if (compilation->log && positions_restore(&compilation->log, blueprint))
+        compile_quote_log(compilation->log, error);
+    return handle;
 }
 
 cl_program compile_binary(struct compilation *compilation, const void *bytes, size_t size,

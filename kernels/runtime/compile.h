@@ -25,3 +25,6 @@ cl_program compile_source(struct compilation *compilation, const struct blueprin
 /* From what the driver takes as a binary, or as intermediate language. */
 cl_program compile_binary(struct compilation *compilation, const void *bytes, size_t size,
                           bool is_il, const char *options, struct error *error);
+
+/* Makes the line of a compiler's first error the message. */
+void compile_quote_log(const char *log, struct error *error);

@@ -249,6 +249,11 @@ void programs_count(struct programs *programs, uint64_t *built, uint64_t *loaded
     *loaded = programs->loaded;
 }
 
+const char *programs_cache_dir(const struct programs *programs)
+{
+    return programs->cache_dir;
+}
+
 struct programs *programs_open(const char *cache_dir, struct error *error)
 {
     struct programs *programs = calloc(1, sizeof *programs);

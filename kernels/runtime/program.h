@@ -52,6 +52,9 @@ void programs_forget_kernel(struct programs *programs, cl_kernel kernel);
 /* How many programs were built from source, and how many came from the disk. */
 void programs_count(struct programs *programs, uint64_t *built, uint64_t *loaded);
 
+/* Where binaries are kept, or NULL. */
+const char *programs_cache_dir(const struct programs *programs);
+
 /* A device's programs. Binaries are kept in `cache_dir` unless it is NULL. */
 struct programs *programs_open(const char *cache_dir, struct error *error);
 void programs_close(struct programs *programs);

@@ -25,8 +25,8 @@ class Row:
     work: str
     figure: float
     unit: str
-    relation: Literal["≥", "≤", "<", ">"]
-    target: float
+    relation: Literal["≥", "≤", "<", ">", ""] = ""  # none for a row that only informs
+    target: float = 0
     peer: tuple[str, float] | None = None
     notes: str = ""
 
@@ -37,7 +37,7 @@ class Row:
     @property
     def is_met(self) -> bool:
         judged = self.figure if self.ratio is None else self.ratio
-        return bool(RELATIONS[self.relation](judged, self.target))
+        return not self.relation or bool(RELATIONS[self.relation](judged, self.target))
 
     def facts(self) -> dict[str, Any]:
         return asdict(self) | {"ratio": self.ratio, "met": self.is_met}
@@ -48,8 +48,8 @@ class Row:
             f"{number(self.figure)} {self.unit}",
             f"{self.peer[0]}: {number(self.peer[1])}" if self.peer else "",
             "" if self.ratio is None else f"{self.ratio:.3f}",
-            f"{self.relation} {self.target:g} {'' if self.peer else self.unit}",
-            "met" if self.is_met else "**missed**",
+            self.relation and f"{self.relation} {self.target:g} {'' if self.peer else self.unit}",
+            self.relation and ("met" if self.is_met else "**missed**"),
             self.notes,
         ]
         return "| " + " | ".join(cell.strip() for cell in cells) + " |"

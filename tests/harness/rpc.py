@@ -29,8 +29,9 @@ JOB_OPTIONS = ("device", "priority", "timeout", "key", "label", "after", "keep",
 
 
 class RpcError(Exception):
-    def __init__(self, code: str, message: str) -> None:
+    def __init__(self, code: str, message: str, log: str = "") -> None:
         super().__init__(f"{code}: {message}")
+        self.log = log
         self.code = code
         self.message = message
 
@@ -173,7 +174,7 @@ class Client:
             self._receive()
         error, result = self._replies.pop(msgid)
         if error is not None:
-            raise RpcError(error["code"], error["message"])
+            raise RpcError(error["code"], error["message"], error.get("log", ""))
         if isinstance(result, dict):
             for name, output in result.get("outputs", {}).items():
                 if isinstance(output, dict) and "data" in output:

@@ -1,0 +1,7 @@
+#pragma once
+
+#include <stddef.h>
+
+/* Turns LLVM assembly for 64-bit SPIR into that for NVIDIA's cards, in place. Returns its length.
+ */
+size_t retarget_to_ptx(char *assembly);
