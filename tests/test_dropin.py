@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import json
 import os
 import re
@@ -111,10 +112,16 @@ def stopped_worker(daemon):
 # The reference testers
 
 
+def reference_testers():
+    """Those of levels 2 and 3 send tens of thousands of jobs each, so most wait for --full."""
+    quick = [("fortran", 2, "d"), ("cblas", 3, "s"), ("fortran", 3, "z")]
+    for tester in itertools.product(["fortran", "cblas"], [1, 2, 3], "sdcz"):
+        is_quick = tester[1] == 1 or tester in quick
+        yield pytest.param(*tester, marks=[] if is_quick else [pytest.mark.full])
+
+
 @needs_reference
-@pytest.mark.parametrize("letter", "sdcz")
-@pytest.mark.parametrize("level", [1, 2, 3])
-@pytest.mark.parametrize("interface", ["fortran", "cblas"])
+@pytest.mark.parametrize(("interface", "level", "letter"), reference_testers())
 def test_reference_tester(daemon, interface, level, letter):
     program, settings = {
         "fortran": (f"xblat{level}{letter}", f"{letter}blat{level}.in"),
@@ -301,7 +308,7 @@ def test_a_refused_call_runs_locally(start_daemon):
         program.multiply(200)
     row = program.report.routines["dgemm"]
     assert (row["offloaded"], row["local"]) == (1, {"refused": 1})
-    assert "8 MiB" in program.report.last_failure
+    assert "--host-memory is 8" in program.report.last_failure
 
 
 @needs_reference

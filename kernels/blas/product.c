@@ -13,6 +13,9 @@
 #define GPU_DIRECT_PRODUCTS (128 * 128 * 128)
 #define GPU_DIRECT_DEPTH 128
 
+/* The part of a GPU that a product's blocks must fill, on average over their waves. */
+#define FULL_WAVES 0.9
+
 struct product product_of(const struct launch *launch)
 {
     const struct call *call = launch->call;
@@ -69,11 +72,13 @@ bool product_enqueue(struct launch *launch, const struct product *product, struc
     return gemm_gpu_enqueue(launch, product, error);
 }
 
-bool product_suits_strips(const struct launch *launch, const struct product *strip)
+bool product_suits_strips(const struct launch *launch, int64_t rows, int64_t columns)
 {
-    const struct tensor_path *path = tensor_path_find(launch->device, launch->call);
+    int64_t blocks = CEIL_DIV(rows, SLIVER) * CEIL_DIV(columns, SLIVER);
+    int64_t places = ROUND_UP(blocks, MAX(launch->device->info.compute_units, 1));
 
-    return path && panels_suit_strips(launch, &path->packing, strip);
+    return tensor_path_find(launch->device, launch->call) &&
+           (double)blocks >= FULL_WAVES * (double)places;
 }
 
 bool product_finish(struct launch *launch, struct error *error)

@@ -50,7 +50,7 @@ bool product_enqueue(struct launch *launch, const struct product *product, struc
  * Whether products with a c of that size keep the device busy, and pack each column within
  * `a_reach` only once. Clear the scratch memory's note before the first.
  */
-bool product_suits_strips(const struct launch *launch, const struct product *strip);
+bool product_suits_strips(const struct launch *launch, int64_t rows, int64_t columns);
 
 /* Ends the launcher's `enqueue`: completes the account of its path. */
 bool product_finish(struct launch *launch, struct error *error);

@@ -56,30 +56,24 @@ static bool enqueue_leaf(const struct walk *walk, struct range range, struct sca
     return walk->leaf->enqueue(walk->launch, &leaf, error);
 }
 
-/* t[to, from] * x[from] into x[to], in every row of x. It has no factors yet. */
-static struct product block_of(const struct walk *walk, struct range from, struct range to)
+/* x[to] = alpha * t[to, from] * x[from] + beta * x[to], in every row of x. */
+static bool enqueue_block(const struct walk *walk, struct range from, struct range to,
+                          struct scalar alpha, struct scalar beta, struct error *error)
 {
     const struct triangle *whole = &walk->whole;
-
-    return (struct product){
+    enum dtype dtype = walk->launch->call->dtype;
+    struct product product = {
         .a_memory = whole->x_memory,
         .b_memory = whole->t_memory,
         .c_memory = whole->x_memory,
         .a = columns_of(whole->x, from),
         .b = matrix_part(whole->t, to.start, from.start, to.count, from.count),
         .c = columns_of(whole->x, to),
+        .alpha = element_from(dtype, alpha),
+        .beta = element_from(dtype, beta),
         .count = 1,
         .a_reach = walk->has_strips ? whole->x.columns : 0,
     };
-}
-
-static bool enqueue_block(const struct walk *walk, struct range from, struct range to,
-                          struct scalar alpha, struct scalar beta, struct error *error)
-{
-    struct product product = block_of(walk, from, to);
-
-    product.alpha = element_from(walk->launch->call->dtype, alpha);
-    product.beta = element_from(walk->launch->call->dtype, beta);
 
     /* A leaf comes next. An event would cost as much as some of these kernels. */
     walk->launch->is_followed = true;
@@ -114,13 +108,11 @@ static bool enqueue_range(const struct walk *walk, struct range range, struct sc
 /* Strips begin at the first column, so they need a lower triangle. */
 static bool plan_products(struct walk *walk, struct error *error)
 {
-    struct range all = {0, walk->whole.t.rows};
-    struct product strip = block_of(walk, all, (struct range){0, walk->leaf_order});
-
     if (!launch_reserve(walk->launch, error))
         return false;
     scratch_forget(&walk->launch->device->scratch);
-    walk->has_strips = product_suits_strips(walk->launch, &strip);
+    walk->has_strips =
+        product_suits_strips(walk->launch, triangle_job_lines(walk->launch), walk->leaf_order);
     if (walk->has_strips && walk->is_upper) {
         reverse(&walk->whole);
         walk->is_upper = false;
@@ -149,6 +141,6 @@ bool triangle_enqueue(struct launch *launch, struct error *error)
         return false;
     if (enqueue_range(&walk, all, call->params.alpha, error))
         return product_finish(launch, error);
-    clFinish(launch->device->compute); /* the last kernels may have no event to wait for */
+    clFinish(launch_queue(launch)); /* the last kernels may have no event to wait for */
     return false;
 }

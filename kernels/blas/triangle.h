@@ -24,6 +24,12 @@ struct triangle {
     ARG((triangle).t_memory), ARG((triangle).t), ARG((triangle).x_memory), ARG((triangle).x), \
         ELEMENT_ARG((triangle).alpha), ARG((triangle).is_unit), ARG((triangle).solves)
 
+/* The rows of x before the job was cut to its time. Only these may decide the order of a sum. */
+static inline int64_t triangle_job_lines(const struct launch *launch)
+{
+    return launch->call->extents[GEMM_N];
+}
+
 /* A kind of device's kernel for leaves. */
 struct leaf_kernel {
     bool (*prepare)(struct device *device, enum dtype dtype, struct error *error);

@@ -2,8 +2,12 @@
 #include "kernels/blas/gemm_cpu.h"
 #include "kernels/blas/triangle.h"
 
-/* The packed triangle stays in the L2 cache, and a sliver in L1. */
-#define LARGEST_ORDER 256
+/*
+ * A large leaf saves launches and packing, and its sliver still stays in the L2 cache. But only
+ * slivers are shared out, so with few of them more of the work must go to products.
+ */
+#define LARGE_ORDER 1024
+#define SMALL_ORDER 256
 
 static int64_t packed_elements(const struct cpu_program *cpu, int64_t order)
 {
@@ -29,11 +33,14 @@ static bool prepare(struct device *device, enum dtype dtype, struct error *error
 
 static int64_t largest_order(const struct launch *launch, struct error *error)
 {
-    int64_t order = LARGEST_ORDER;
     struct cpu_program cpu;
 
     if (!cpu_program_get(launch->device, launch->call->dtype, &cpu, error))
         return 0;
+
+    int64_t slivers = triangle_job_lines(launch) / cpu.tile_columns;
+    int64_t order = slivers >= (int64_t)cpu.shares * GROUPS_PER_SHARE ? LARGE_ORDER : SMALL_ORDER;
+
     while (order > 1 && scratch_needed(&cpu, order) > launch->scratch_bytes)
         order /= 2;
     return order;

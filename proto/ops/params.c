@@ -105,11 +105,9 @@ static bool read_reals(const msgpack_object *value, const struct param_spec *par
     return true;
 }
 
-bool call_set_param(struct call *call, const struct param_spec *param, const msgpack_object *value,
-                    struct error *error)
+static bool read_param(const msgpack_object *value, const struct param_spec *param, void *field,
+                       struct error *error)
 {
-    void *field = field_of(call, param);
-
     if (param->kind == PARAM_SCALAR)
         return read_scalar(value, param->name, field, error);
     if (param->kind == PARAM_CHOICE)
@@ -119,6 +117,13 @@ bool call_set_param(struct call *call, const struct param_spec *param, const msg
     if (param->kind == PARAM_REALS)
         return read_reals(value, param, field, error);
     return value_bool(value, param->name, field, error);
+}
+
+bool call_set_param(struct call *call, const struct param_spec *param, const msgpack_object *value,
+                    struct error *error)
+{
+    return read_param(value, param, field_of(call, param), error) ||
+           error_context(error, "%s", op_get(call->op)->name);
 }
 
 /* Writing */

@@ -11,6 +11,7 @@
 
 #define TIGHT_SCRATCH (UINT64_C(256) << 10)
 #define RANDOM_ROUNDS 12
+#define WIDE_JOB 1000000
 
 /* Scaling, and a reciprocal, round a few times more than a sum's terms do. */
 #define EXTRA_ROUNDINGS 6
@@ -338,6 +339,8 @@ static void check_triangle(struct rig *rig, struct problem *problem, struct size
     const struct call *call = &problem->call;
     bool solves = call->op == OP_TRSM;
 
+    /* A task of a wide job has larger leaves on a CPU, and strips on a Hopper GPU. */
+    problem->call.extents[GEMM_N] = rig_random(rig, 2) ? size.other : WIDE_JOB;
     add_operand(rig, problem, call->dtype, size.order, size.order);
     const struct sample *b = add_operand(rig, problem, call->dtype, size.order, size.other);
     unsigned char *result = run(rig, problem);

@@ -13,9 +13,6 @@
 /* The first row in the record of a factor that grows. */
 #define NO_TILE (-1)
 
-/* The part of the device that a product's blocks must fill, on average over their waves. */
-#define FULL_WAVES 0.9
-
 /* As in sliver.cl. */
 struct panel {
     cl_ulong pieces, peaks, pitch;
@@ -113,17 +110,6 @@ bool panels_fit(const struct launch *launch, const struct packing *packing,
     struct plan plan;
 
     return make_plan(&plan, launch, packing, product);
-}
-
-bool panels_suit_strips(const struct launch *launch, const struct packing *packing,
-                        const struct product *strip)
-{
-    int64_t blocks = CEIL_DIV(strip->c.rows, SLIVER) * CEIL_DIV(strip->c.columns, SLIVER);
-    int64_t places = ROUND_UP(blocks, MAX(launch->device->info.compute_units, 1));
-    struct plan plan;
-
-    return (double)blocks >= FULL_WAVES * (double)places &&
-           make_plan(&plan, launch, packing, strip) && is_whole(&plan.factors[HAND_A]);
 }
 
 /* All zeros, like a blank note, unless the panel holds all of a factor that may come again. */

@@ -34,10 +34,6 @@ void packing_append(const struct packing *packing, struct recipe *recipe);
 bool panels_fit(const struct launch *launch, const struct packing *packing,
                 const struct product *product);
 
-/* As product_suits_strips. */
-bool panels_suit_strips(const struct launch *launch, const struct packing *packing,
-                        const struct product *strip);
-
 /* The panels must fit. If the packing has peaks, this names launch->fallback_path. */
 bool panels_enqueue(struct launch *launch, const struct micro_kernel *kernel,
                     const struct product *product, struct error *error);

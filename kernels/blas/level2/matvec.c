@@ -87,7 +87,8 @@ static bool run_finish(struct sweeper sweeper, struct error *error)
     while (sweep->members > MAX(items / 32, 1) &&
            items / sweep->members * TEAM_SLOTS < sweep->slots)
         sweep->members /= 2;
-    sweep->block = sweeper.shape.is_cpu ? CEIL_DIV(CPU_OUTPUTS, sweep->slots) * sweeper.shape.width : sweep->members;
+    sweep->block = sweeper.shape.is_cpu ? CEIL_DIV(CPU_OUTPUTS, sweep->slots) * sweeper.shape.width
+                                        : sweep->members;
     return sweeper_run(&sweeper, SWEEP_FINISH, error);
 }
 
