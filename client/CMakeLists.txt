@@ -14,7 +14,7 @@ set_target_properties(libhcd PROPERTIES
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
 list(FILTER cli_sources EXCLUDE REGEX "/submit\\.c$")
 add_library(hcd_cli STATIC ${cli_sources})
-target_link_libraries(hcd_cli PUBLIC hcd_client hcd_formats)
+target_link_libraries(hcd_cli PUBLIC hcd_client hcd_formats ${CMAKE_DL_LIBS})
 
 add_executable(hc-submit cli/submit.c)
 target_link_libraries(hc-submit PRIVATE hcd_cli)

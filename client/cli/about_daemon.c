@@ -41,6 +41,7 @@ static void print_status(const msgpack_object *status)
         {"version", "version", STYLE_TEXT},
         {"pid", "pid", STYLE_COUNT},
         {"uptime", "uptime", STYLE_SECONDS},
+        {"listening on", "addresses", STYLE_TEXT},
         {"connections", "connections", STYLE_COUNT},
         {"jobs queued", "jobs.queued", STYLE_COUNT},
         {"  running", "jobs.running", STYLE_COUNT},
@@ -60,6 +61,7 @@ static void print_status(const msgpack_object *status)
         {"CLIENT", "name", STYLE_TEXT},
         {"USER", "user", STYLE_TEXT},
         {"PID", "pid", STYLE_COUNT},
+        {"FROM", "peer", STYLE_TEXT},
         {"JOBS", "jobs", STYLE_COUNT},
         {"DEVICE TIME", "device_seconds", STYLE_SECONDS},
         {0},
@@ -74,6 +76,18 @@ bool command_status(struct client *client, struct words words, struct error *err
 {
     (void)words;
     return command_show(client, "status", NULL, print_status, error);
+}
+
+static void print_metrics(const msgpack_object *text)
+{
+    if (text->type == MSGPACK_OBJECT_STR)
+        fwrite(text->via.str.ptr, 1, text->via.str.size, stdout);
+}
+
+bool command_metrics(struct client *client, struct words words, struct error *error)
+{
+    (void)words;
+    return command_show(client, "metrics", NULL, print_metrics, error);
 }
 
 static void print_ops(const msgpack_object *ops)

@@ -18,6 +18,11 @@ struct command {
 static const struct command commands[] = {
     {"stop", "", "stop the daemon, and wait until it is gone", 0, 0, 0, command_stop},
     {"status", "", "show the daemon's jobs, memory and clients", 0, 0, 0, command_status},
+    {"top", "", "watch devices, memory, clients and the queue; q quits", 0, 0, TAKES(INTERVAL),
+     command_top},
+    {"metrics", "", "print metrics for Prometheus", 0, 0, 0, command_metrics},
+    {"doctor", "", "check drivers, the socket and each device, and tell the fixes", 0, 0, 0,
+     command_doctor},
     {"devices", "", "list the devices", 0, 0, 0, command_devices},
     {"drain", "DEVICE", "free a device for other software", 1, 1, 0, command_drain},
     {"resume", "DEVICE", "use a drained device again", 1, 1, 0, command_resume},

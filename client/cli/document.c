@@ -153,6 +153,18 @@ bool document_print(struct buffer *buffer, struct error *error)
     return print_json(stdout, buffer, error);
 }
 
+bool document_print_list(const struct buffer *items, size_t count, struct error *error)
+{
+    struct buffer list;
+    msgpack_packer *packer = buffer_init(&list);
+
+    if (!buffer_check(items, error))
+        return false;
+    msgpack_pack_array(packer, count);
+    pack_verbatim(packer, items->bytes, items->size);
+    return document_print(&list, error);
+}
+
 bool document_write_json(const char *path, struct buffer *buffer, struct error *error)
 {
     struct output output;

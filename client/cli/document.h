@@ -24,3 +24,6 @@ bool document_print(struct buffer *buffer, struct error *error);
 /* A program's text, as a string in UTF-8; or SPIR-V, as binary. It lives in `zone`. */
 bool document_read_source(const char *path, msgpack_zone *zone, msgpack_object *source,
                           struct error *error);
+
+/* Prints `count` values that were packed one after another, as a list. */
+bool document_print_list(const struct buffer *items, size_t count, struct error *error);

@@ -15,6 +15,11 @@ bool command_ops(struct client *client, struct words words, struct error *error)
 bool command_drain(struct client *client, struct words words, struct error *error);
 bool command_resume(struct client *client, struct words words, struct error *error);
 bool command_stop(struct client *client, struct words words, struct error *error);
+bool command_metrics(struct client *client, struct words words, struct error *error);
+
+/* top.c and doctor.c */
+bool command_top(struct client *client, struct words words, struct error *error);
+bool command_doctor(struct client *client, struct words words, struct error *error);
 
 /* about_jobs.c */
 bool command_jobs(struct client *client, struct words words, struct error *error);

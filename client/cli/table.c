@@ -4,6 +4,7 @@
 
 #include <assert.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <locale.h>
 #include <math.h>
 #include <stdio.h>
@@ -14,6 +15,7 @@
 
 #define MOST_COLUMNS 16
 #define GUTTER 2
+#define GAUGE_CELLS 10
 
 msgpack_object_array table_rows(const msgpack_object *list)
 {
@@ -31,6 +33,21 @@ static const msgpack_object *follow(const msgpack_object *value, const char *pat
         path += length + (path[length] == '.');
     }
     return value;
+}
+
+double table_number(const msgpack_object *map, const char *path)
+{
+    struct error absent;
+    double number;
+
+    return value_number(follow(map, path), path, &number, &absent) && isfinite(number) ? number : 0;
+}
+
+static void append_gauge(struct cell *cell, double fraction)
+{
+    for (int i = 0; i < GAUGE_CELLS; i++)
+        text_append(cell->text, sizeof cell->text, "%c",
+                    i + 0.5 < fraction * GAUGE_CELLS ? '#' : '.');
 }
 
 static void append_seconds(struct cell *cell, double seconds)
@@ -60,6 +77,8 @@ static void append_number(struct cell *cell, const msgpack_object *value, enum s
         append_seconds(cell, number);
     else if (style == STYLE_AGE)
         append_seconds(cell, MAX(floor((double)time(NULL) - number), 0));
+    else if (style == STYLE_GAUGE)
+        append_gauge(cell, number);
     else if (style == STYLE_PERCENT)
         text_append(cell->text, sizeof cell->text, "%.0f%%", 100 * number);
     else if (style == STYLE_BYTES && is_count)
@@ -100,70 +119,104 @@ struct cell table_cell(const msgpack_object *map, const char *path, enum style s
     return cell;
 }
 
-/* In a terminal's cells. The thread's locale must be UTF-8 for wide characters to count. */
-static int display_width(const char *text)
+/* The text is UTF-8, whatever the user's locale says. */
+static int clip(char *text, int most)
 {
-    wchar_t wide[sizeof(struct cell)];
-    size_t count = mbstowcs(wide, text, COUNT_OF(wide));
-    int width = count == (size_t)-1 ? -1 : wcswidth(wide, count);
+    mbstate_t state = {0};
+    int width = 0;
 
-    return width < 0 ? (int)strlen(text) : width;
+    for (size_t left = strlen(text); left > 0;) {
+        wchar_t character;
+        size_t size = mbrtowc(&character, text, left, &state);
+        int cells = size <= left && wcwidth(character) >= 0 ? wcwidth(character) : 1;
+
+        if (cells > most - width)
+            break;
+        size = size <= left ? size : 1;
+        width += cells;
+        text += size;
+        left -= size;
+    }
+    *text = '\0';
+    return width;
 }
 
-/* Prints the titles if there is no map. Spaces wait for the next text, so no line ends in them. */
-static void print_row(const msgpack_object *map, const struct column *columns, const int *widths)
+int table_clip(char *text, int width)
+{
+    static locale_t utf8; /* the commands have one thread that prints */
+
+    if (!utf8)
+        utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
+
+    locale_t usual = uselocale(utf8);
+    width = clip(text, width);
+    uselocale(usual);
+    return width;
+}
+
+/* Writes the titles if there is no map. Spaces wait for the next text, so no line ends in them. */
+static void write_row(FILE *stream, const msgpack_object *map, const struct column *columns,
+                      const int *widths)
 {
     int spaces = 0;
 
     for (size_t i = 0; columns[i].title; i++) {
         struct cell cell = table_cell(map, columns[i].path, columns[i].style);
-        const char *text = !map ? columns[i].title : cell.text[0] ? cell.text : "-";
-        int padding = widths[i] - display_width(text);
         bool is_right = columns[i].style >= STYLE_COUNT;
 
         if (widths[i] == 0)
             continue;
-        printf("%*s%s", spaces + (is_right ? MAX(padding, 0) : 0), "", text);
+        if (!map || !cell.text[0])
+            snprintf(cell.text, sizeof cell.text, "%s", map ? "-" : columns[i].title);
+
+        int padding = widths[i] - table_clip(cell.text, widths[i]);
+        fprintf(stream, "%*s%s", spaces + (is_right ? padding : 0), "", cell.text);
         spaces = GUTTER + (is_right ? 0 : padding);
     }
-    putchar('\n');
+    putc('\n', stream);
 }
 
-static int column_width(msgpack_object_array rows, const struct column *column)
+static int column_width(msgpack_object_array rows, const struct column *column, int longest)
 {
     int width = 0;
 
     for (uint32_t i = 0; i < rows.size; i++) {
-        int needed = display_width(table_cell(&rows.ptr[i], column->path, column->style).text);
+        struct cell cell = table_cell(&rows.ptr[i], column->path, column->style);
+        int needed = table_clip(cell.text, column->style == STYLE_TEXT ? longest : INT_MAX);
 
         width = MAX(width, needed);
     }
     return width > 0 ? MAX(width, (int)strlen(column->title)) : 0;
 }
 
-void table_print(const msgpack_object *list, const struct column *columns, const char *if_none)
+void table_write(FILE *stream, msgpack_object_array rows, const struct column *columns,
+                 struct table_bounds bounds)
 {
-    msgpack_object_array rows = table_rows(list);
     int widths[MOST_COLUMNS] = {0};
+    int room = bounds.width;
 
-    if (rows.size == 0) {
-        if (if_none)
-            puts(if_none);
-        return;
-    }
-
-    locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
-    locale_t usual = uselocale(utf8);
     for (size_t i = 0; columns[i].title; i++) {
         assert(i < MOST_COLUMNS);
-        widths[i] = column_width(rows, &columns[i]);
+
+        int width = column_width(rows, &columns[i], bounds.longest_cell);
+        bool may_be_cut = columns[i].style == STYLE_TEXT && room >= (int)strlen(columns[i].title);
+        if (width > room && !may_be_cut)
+            break;
+        widths[i] = MIN(width, room);
+        room -= widths[i] + (width > 0 ? GUTTER : 0);
     }
-    print_row(NULL, columns, widths);
+    fputs(bounds.before_titles, stream);
+    write_row(stream, NULL, columns, widths);
     for (uint32_t i = 0; i < rows.size; i++)
-        print_row(&rows.ptr[i], columns, widths);
-    uselocale(usual);
-    if (utf8)
-        freelocale(utf8);
+        write_row(stream, &rows.ptr[i], columns, widths);
+}
+
+void table_print(const msgpack_object *list, const struct column *columns, const char *if_none)
+{
+    if (table_rows(list).size > 0)
+        table_write(stdout, table_rows(list), columns, (struct table_bounds){INT_MAX, INT_MAX, ""});
+    else if (if_none)
+        puts(if_none);
 }
 
 void table_print_fields(const msgpack_object *map, const struct column *columns)

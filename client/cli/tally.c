@@ -56,17 +56,10 @@ void tally_fail(struct tally *tally, uint64_t id, const char *key, const struct 
     tally_add(tally, id, key, failure->code == ERROR_CANCELLED ? "cancelled" : "failed", failure);
 }
 
-static bool print_json(const struct tally *tally, struct error *error)
+static bool print_json(struct tally *tally, struct error *error)
 {
-    struct buffer whole;
-    msgpack_packer *packer = buffer_init(&whole);
-
-    if (!buffer_check(&tally->json, error))
-        return false;
-    if (tally->is_list)
-        msgpack_pack_array(packer, tally->count);
-    pack_verbatim(packer, tally->json.bytes, tally->json.size);
-    return document_print(&whole, error);
+    return tally->is_list ? document_print_list(&tally->json, tally->count, error)
+                          : document_print(&tally->json, error);
 }
 
 bool tally_end(struct tally *tally, bool is_whole, struct error *error)
