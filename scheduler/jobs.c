@@ -520,7 +520,11 @@ static void review_placed(struct scheduler *scheduler, struct sched_job *job)
         finish(scheduler, job);
         return;
     }
-    if (!is_stopped(job) && job->facts.has_written && !work_is_repeatable(job))
+
+    bool is_spoiled = !is_stopped(job) && job->facts.has_written && !work_is_repeatable(job);
+    if (is_spoiled && job->is_durable)
+        job->is_gated = true; /* its owner puts back what it wrote */
+    else if (is_spoiled)
         error_format(&job->facts.error, ERROR_DATA_LOST,
                      "a device failed while the job was updating an array in place");
     job->is_cut_off = false;

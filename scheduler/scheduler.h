@@ -204,6 +204,7 @@ struct sched_job *scheduler_access(struct scheduler *scheduler, struct sched_arr
                                    const struct view *view, enum access access, void *owner,
                                    struct error *error);
 
+/* A durable job that is cut off while it updates an array is to be loaded again, as it was. */
 void scheduler_job_loaded(struct scheduler *scheduler, struct sched_job *job);
 
 /*
@@ -214,8 +215,9 @@ void scheduler_job_stop(struct scheduler *scheduler, struct sched_job *job,
                         const struct error *reason);
 
 /*
- * Lets go of a finished job, or of a host access in any state, so that those that wait for it
- * proceed. `failure`, if not NULL, fails its dependants although the job itself was done.
+ * Lets go of a finished job, of one that has only just been submitted, or of a host access in any
+ * state, so that those that wait for it proceed. `failure`, if not NULL, fails its dependants
+ * although the job itself was done.
  */
 void scheduler_job_close(struct scheduler *scheduler, struct sched_job *job,
                          const struct error *failure);

@@ -2,6 +2,9 @@
 
 import contextlib
 import errno
+import os
+import signal
+import sqlite3
 
 import numpy as np
 import pytest
@@ -220,3 +223,123 @@ def test_a_zeroed_page_is_harmless_or_named(start_daemon, stride, rng):
                 noticed += 1
         daemon.stop()
     assert noticed > 0
+
+
+# Crashes
+
+
+class Sweep:
+    """Keyed jobs of three kinds, each sent again after a crash until it is acknowledged."""
+
+    def __init__(self, client, rng):
+        self.large = integers(rng, SPOOLED, SPOOLED)
+        self.ids = {}
+        self.count = 0
+        client.put(np.zeros(8192, np.float32), name="small", persist=True)
+        client.put(np.zeros(32768, np.float32), name="large", persist=True)
+
+    def document(self, number):
+        turn, keys = number // 4, {"key": str(number), "label": "sweep"}
+        if number % 4 < 2:
+            return count_once(turn, ["small", "large"][number % 4], **keys)
+        a = self.large if number % 4 == 2 else A.T @ A
+        return job("gemm", a=a, b=a, c=a + turn, beta=1, **keys)
+
+    def send(self, client, more):
+        self.count += more
+        unsure = [number for number in range(self.count) if number not in self.ids]
+        return {client.send("submit", self.document(number)): number for number in unsure}
+
+    def note(self, client, sent):
+        """Takes all the acknowledgements that come before the connection ends."""
+        with contextlib.suppress(ConnectionError):
+            for _ in sent:
+                msgid = client.next_answered()
+                self.ids[sent[msgid]] = client.result(msgid)
+
+    def check(self, client):
+        self.note(client, self.send(client, 0))
+        assert len(set(self.ids.values())) == self.count
+
+        # Only a job that was under way at two of its worker's deaths fails, and those behind it.
+        for error in settle(client, "sweep"):
+            assert "gave up after 2" in error["message"]
+        assert client.call("wait", {"label": "sweep"})["done"] == self.count
+        for ledger in ("small", "large"):
+            counts = client.get(Ref(ledger))
+            assert (counts[: self.count // 4] == 1).all() and not counts[self.count // 4 :].any()
+        for number, job_id in self.ids.items():
+            result, args = client.call("wait", job_id), self.document(number)["args"]
+            if number % 4 >= 2:
+                assert np.array_equal(result["outputs"]["c"], args["a"] @ args["b"] + args["c"])
+
+
+@pytest.mark.parametrize("kills", [8, pytest.param(200, marks=pytest.mark.full)])
+@pytest.mark.parametrize("cuts_power", [False, True])
+def test_crashes_lose_and_repeat_nothing(start_daemon, cuts_power, kills, rng):
+    daemon = start_daemon(started=False)
+    daemon.workers_may_fail = True
+    faults = Faults(daemon, tracks_syncs=True)
+    start = faults.start if cuts_power else daemon.start
+    client = start().connect()
+    sweep = Sweep(client, rng)
+    client.call("wait", client.call("submit", job("gemm", a=sweep.large, b=sweep.large)))
+    for _ in range(kills):
+        worker = eventually(lambda c=client: c.devices()["cpu0"]["pid"])
+        sent = sweep.send(client, 16)
+        victim = worker if rng.random() < 0.4 else daemon.pid
+        if rng.random() < 0.7:  # else it comes among the submissions
+            done = client.call("status")["jobs"]["done"]
+            eventually(lambda c=client, n=done: has_moved_on(c, n))
+        client.answered(rng.uniform(0, 0.004))
+        os.kill(victim, signal.SIGKILL)
+        sweep.note(client, sent)
+        if victim == worker:
+            eventually(lambda c=client, old=worker: c.devices()["cpu0"]["pid"] != old)
+            continue
+        daemon.wait(-signal.SIGKILL)
+        if cuts_power:
+            faults.cut_power(spares=lambda: rng.random() < 0.2)
+        client.close()
+        client = start().connect()
+    sweep.check(client)
+    daemon.stop()
+    with contextlib.closing(sqlite3.connect(daemon.state_dir / "hcd.db")) as database:
+        assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+        named = database.execute("SELECT id || '.blob' FROM blobs WHERE data IS NULL").fetchall()
+    assert sorted(os.listdir(daemon.state_dir / "spool")) == sorted(name for (name,) in named)
+
+
+def has_moved_on(client, done):
+    return client.call("status")["jobs"]["done"] > done or is_idle(client)
+
+
+def test_a_power_cut_takes_what_was_not_synced(start_daemon):
+    """Otherwise the test above could not fail."""
+    faults = Faults(start_daemon(started=False), tracks_syncs=True)
+    daemon = faults.start()
+    job_id = daemon.connect().submit("transpose", a=A)
+    daemon.kill()
+    (daemon.state_dir / "spool" / "unsynced").write_text("lost")
+    size = (daemon.state_dir / "hcd.db-wal").stat().st_size
+    with (daemon.state_dir / "hcd.db-wal").open("ab") as log:
+        log.write(b"lost")
+    faults.cut_power()
+    assert not os.listdir(daemon.state_dir / "spool")
+    assert 0 < (daemon.state_dir / "hcd.db-wal").stat().st_size <= size
+    assert np.array_equal(daemon.start().connect().call("wait", job_id)["outputs"]["b"], A.T)
+
+
+@pytest.mark.parametrize("mode", ["auto", "buffer"])
+def test_a_stored_update_starts_afresh_when_its_worker_dies(start_daemon, mode):
+    daemon = start_daemon("--memory", mode)
+    client = daemon.connect()
+    c = client.put(np.ones((1024, 1024), np.float32), name="c", persist=True)
+    ones = client.put(np.ones(1024, np.float32))
+    a, b = ones.view(0, (1024, 1 << 14), (1, 0)), ones.view(0, (1 << 14, 1024), (0, 1))
+    job_id = client.submit("gemm", a=a, b=b, c=c, beta=2)
+    follower = client.call("submit", count_once(0, "c"))
+    eventually(lambda: client.call("job", job_id)["progress"] > 0)
+    daemon.kill_worker("cpu0")
+    client.call("wait", follower)
+    assert np.array_equal(client.get(c).ravel()[:-1] - (2 + (1 << 14)), np.eye(1, (1 << 20) - 1)[0])
