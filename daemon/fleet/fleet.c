@@ -2,6 +2,7 @@
 
 #include "daemon/fleet/child.h"
 #include "daemon/fleet/discover.h"
+#include "daemon/fleet/watchdog.h"
 #include "daemon/fleet/yard.h"
 #include "daemon/worker/confine/support.h"
 
@@ -11,6 +12,8 @@
 #include <string.h>
 
 #define START_SECONDS 120
+#define HANG_SECONDS 15
+#define HANG_TICKS 10
 #define SANDBOX_IDLE_SECONDS 120
 #define FAILING_COUNT 3
 #define BACKOFF_MS 50
@@ -24,7 +27,7 @@ struct member {
     struct device_info info; /* what the last one made of it */
     char identity[320];
     struct worker_status status;
-    uv_timer_t timer; /* for what is due while there is no child */
+    uv_timer_t timer; /* ticks the watchdog; or while there is no child, starts one */
     struct yard yard;
     bool is_wanted;
     unsigned failures; /* workers in a row that did no useful work */
@@ -33,6 +36,7 @@ struct member {
     bool is_ready, is_stopping, was_useful;
     uint64_t ready_ms;
     struct segment_set shared;
+    struct watchdog watchdog;
 };
 
 struct fleet {
@@ -101,6 +105,7 @@ static void on_worker_exit(void *context, const struct error *failure)
 
     if (member->is_ready && uv_now(member->fleet->loop) - member->ready_ms >= SETTLED_MS)
         member->was_useful = true;
+    uv_timer_stop(&member->timer);
     member->child = NULL;
     member->is_ready = member->is_stopping = false;
     segment_set_clear(&member->shared);
@@ -124,6 +129,7 @@ static void take_ready(struct member *member, const struct device_info *info)
     member->info.memory_mode = info->memory_mode;
     member->info.memory_bytes = MIN(info->memory_bytes, member->start.info.memory_bytes);
     member->info.max_allocation = MIN(info->max_allocation, member->start.info.max_allocation);
+    watchdog_init(&member->watchdog, &member->start, options->hang_seconds);
     member->is_ready = true;
     member->ready_ms = uv_now(member->fleet->loop);
     child_set_deadline(member->child, 0);
@@ -151,13 +157,17 @@ static bool on_message(void *context, const struct link_message *received, struc
         take_ready(member, &body->info);
     } else if (member->is_ready && received->kind == LINK_REPORT) {
         member->was_useful |= body->report.outcome == ORDER_DONE;
+        watchdog_settle(&member->watchdog, DEBT_LINE);
         options->on_report(options->context, index_of(member), &body->report);
-    } else if (member->is_ready && received->kind == LINK_ANSWER) {
+    } else if (member->is_ready &&
+               (received->kind == LINK_ANSWER || received->kind == LINK_ASIDE)) {
+        watchdog_settle(&member->watchdog, received->kind == LINK_ASIDE ? DEBT_ASIDE : DEBT_LINE);
         member->was_useful |= body->report.outcome == ORDER_DONE;
         options->on_answer(options->context, index_of(member), &body->report, received->tail,
                            received->tail_size);
     } else if (member->is_ready && received->kind == LINK_PREPARED) {
         const struct error *failure = &body->prepared.failure;
+        watchdog_settle(&member->watchdog, DEBT_BUILD);
         options->on_prepared(options->context, index_of(member), body->prepared.kind,
                              failure->code != ERROR_NONE ? failure : NULL);
     } else if (received->kind == LINK_USAGE) {
@@ -307,6 +317,8 @@ struct fleet *fleet_open(uv_loop_t *loop, const struct fleet_options *options, s
     }
     fleet->loop = loop;
     fleet->options = *options;
+    if (options->hang_seconds == 0)
+        fleet->options.hang_seconds = HANG_SECONDS;
     if (options->sandbox_idle_seconds == 0)
         fleet->options.sandbox_idle_seconds = SANDBOX_IDLE_SECONDS;
     support_check(&fleet->confinement);
@@ -364,6 +376,30 @@ static bool is_up(const struct member *member)
     return member->is_ready && !member->is_stopping;
 }
 
+static void on_tick(uv_timer_t *timer)
+{
+    struct member *member = timer->data;
+    double seconds = (double)uv_timer_get_repeat(timer) / 1000;
+    struct vitals vitals = {0};
+    struct error error;
+
+    if (watchdog_is_uneasy(&member->watchdog))
+        vitals = vitals_take(member->status.pid);
+    if (!watchdog_tick(&member->watchdog, seconds, &vitals,
+                       yard_has_long_errand(&member->yard, seconds), &error))
+        child_kill(member->child, &error);
+    if (!watchdog_is_owed(&member->watchdog))
+        uv_timer_stop(timer);
+}
+
+static void keep_watch(struct member *member)
+{
+    uint64_t tick_ms = 1 + (uint64_t)(member->fleet->options.hang_seconds * 1000 / HANG_TICKS);
+
+    if (!uv_is_active((uv_handle_t *)&member->timer))
+        uv_timer_start(&member->timer, on_tick, tick_ms, tick_ms);
+}
+
 static void notify(struct member *member, enum link_kind kind, const void *body)
 {
     if (is_up(member))
@@ -402,10 +438,13 @@ static void send_order(struct member *member, const struct order *order,
                        const struct transfer *transfers, const struct errand_baggage *baggage)
 {
     static const struct error no_memory = {ERROR_OUT_OF_MEMORY, "no memory to share an array"};
+    const struct visit *visits = baggage ? baggage->visits : NULL;
 
     if (!is_up(member))
         return;
-    if (!share_all(member, order, transfers, baggage ? baggage->visits : NULL))
+    watchdog_owe_order(&member->watchdog, order, transfers, visits);
+    keep_watch(member);
+    if (!share_all(member, order, transfers, visits))
         child_kill(member->child, &no_memory);
     else if (baggage)
         link_send_errand(child_channel(member->child), order, transfers, baggage);
@@ -436,7 +475,13 @@ void fleet_end_stay(struct fleet *fleet, int device, uint64_t stay)
 
 void fleet_prepare(struct fleet *fleet, int device, const struct call *call)
 {
-    notify(&fleet->members[device], LINK_PREPARE, call);
+    struct member *member = &fleet->members[device];
+
+    if (!is_up(member))
+        return;
+    watchdog_owe_build(&member->watchdog);
+    keep_watch(member);
+    notify(member, LINK_PREPARE, call);
 }
 
 void fleet_free_block(struct fleet *fleet, int device, uint32_t block)

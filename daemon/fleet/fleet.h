@@ -16,6 +16,7 @@ struct fleet;
 struct fleet_options {
     const char *cache_dir;       /* or NULL */
     const char *program;         /* NULL for the hcd-worker beside this program */
+    double hang_seconds;         /* the patience of daemon/fleet/watchdog.h, or 0 for the default */
     double sandbox_idle_seconds; /* for which one is kept warm, or 0 for the default */
     void *context;               /* passed to each callback */
 

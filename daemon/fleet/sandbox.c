@@ -160,7 +160,7 @@ static bool on_message(void *context, const struct link_message *received, struc
     } else if (received->kind == LINK_USAGE && is_working && !sandbox->errand.has_told_usage) {
         sandbox->errand.has_told_usage = true;
         take_usage(sandbox, &received->body.usage);
-    } else if (received->kind == LINK_ANSWER && is_working &&
+    } else if (received->kind == LINK_ASIDE && is_working &&
                received->body.report.outcome == ORDER_DONE) {
         take_answer(sandbox, received);
     } else {

@@ -64,7 +64,8 @@ static bool clean_body(enum link_kind kind, union link_body *body)
     switch (kind) {
     case LINK_REPORT:
     case LINK_ANSWER:
-        return clean_report(&body->report, kind == LINK_ANSWER);
+    case LINK_ASIDE:
+        return clean_report(&body->report, kind != LINK_REPORT);
     case LINK_ENDED:
     case LINK_USAGE:
         return true;

@@ -10,7 +10,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#define USER_TIME_FIELD 14 /* of /proc/PID/stat, counted from 1; the system time follows */
+/* Of /proc/PID/stat, counted from 1. */
+#define STATE_FIELD 3
+#define USER_TIME_FIELD 14 /* the system time follows */
 
 struct line {
     char text[512];
@@ -48,7 +50,7 @@ static const char *stat_field(const struct line *line, int number)
 static bool is_thread_active(int pid, const char *thread)
 {
     struct line stat = read_line("/proc/%d/task/%s/stat", pid, thread);
-    char state = stat_field(&stat, 3)[0];
+    char state = stat_field(&stat, STATE_FIELD)[0];
 
     if (state == 'S')
         return read_line("/proc/%d/task/%s/children", pid, thread).text[0] != '\0';
@@ -60,7 +62,10 @@ struct vitals vitals_take(int pid)
     struct line stat = read_line("/proc/%d/stat", pid);
     double ticks = strtod(stat_field(&stat, USER_TIME_FIELD), NULL) +
                    strtod(stat_field(&stat, USER_TIME_FIELD + 1), NULL);
-    struct vitals vitals = {.processor_seconds = ticks / (double)sysconf(_SC_CLK_TCK)};
+    char state = stat_field(&stat, STATE_FIELD)[0];
+    struct vitals vitals = {.is_known = state != '\0',
+                            .is_stopped = state == 'T' || state == 't',
+                            .processor_seconds = ticks / (double)sysconf(_SC_CLK_TCK)};
     char path[64];
 
     snprintf(path, sizeof path, "/proc/%d/task", pid);

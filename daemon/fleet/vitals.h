@@ -5,7 +5,9 @@
 #include <stdint.h>
 
 struct vitals {
+    bool is_known;
     double processor_seconds;
+    bool is_stopped;
     bool is_active; /* some thread wants a processor or waits for a disk, or it has a child */
 };
 

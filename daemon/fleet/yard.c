@@ -1,5 +1,7 @@
 #include "daemon/fleet/yard.h"
 
+#include "daemon/worker/clock.h"
+
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
@@ -172,6 +174,15 @@ bool yard_end_stay(struct yard *yard, uint64_t stay)
     sandbox_end_stay(sandbox);
     review(yard);
     return true;
+}
+
+bool yard_has_long_errand(const struct yard *yard, double seconds)
+{
+    list_for_each (sandbox, &yard->sandboxes, const struct sandbox, link)
+        if (sandbox->errand.is_open && !sandbox->errand.is_aside &&
+            clock_seconds() - sandbox->errand.start > seconds)
+            return true;
+    return false;
 }
 
 void yard_keep_idle(struct yard *yard, bool keeps_idle)

@@ -26,6 +26,9 @@ void yard_send(struct yard *yard, const struct order *order, const struct errand
 /* False if the stay has no sandbox. */
 bool yard_end_stay(struct yard *yard, uint64_t stay);
 
+/* Whether some errand that may launch kernels has been running for so long. */
+bool yard_has_long_errand(const struct yard *yard, double seconds);
+
 void yard_keep_idle(struct yard *yard, bool keeps_idle);
 void yard_forget_segment(struct yard *yard, int segment);
 void yard_trim(struct yard *yard);

@@ -17,4 +17,9 @@ if(HCD_TESTS)
   set_target_properties(puppet-worker PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   target_link_libraries(puppet-worker PRIVATE hcd_worker)
   target_link_options(puppet-worker PRIVATE -Wl,--wrap=engine_get)
+
+  # And with an OpenCL whose calls fail on demand. Unlike a preloaded one, it reaches sandboxes.
+  add_executable(faulty-worker ${PROJECT_SOURCE_DIR}/tests/tools/faulty_opencl.c)
+  set_target_properties(faulty-worker PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  target_link_libraries(faulty-worker PRIVATE hcd_worker ${CMAKE_DL_LIBS})
 endif()

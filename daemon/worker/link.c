@@ -22,6 +22,7 @@ static const struct {
     [LINK_START] = {"start", sizeof(struct link_start)},
     [LINK_REPORT] = {"report", sizeof(struct report)},
     [LINK_ANSWER] = {"answer", sizeof(struct report)},
+    [LINK_ASIDE] = {"aside", sizeof(struct report)},
     [LINK_ENDED] = {"ended", sizeof(struct link_usage)},
     [LINK_USAGE] = {"usage", sizeof(struct link_usage)},
     [LINK_PREPARED] = {"prepared", sizeof(struct link_prepared)},
@@ -86,10 +87,10 @@ void link_send_errand(struct channel *channel, const struct order *order,
     msgpack_pack_bin_body(packer, baggage->brief, order->errand.brief_size);
 }
 
-void link_send_answer(struct channel *channel, const struct report *report, const void *answer,
-                      size_t size)
+void link_send_answer(struct channel *channel, enum link_kind kind, const struct report *report,
+                      const void *answer, size_t size)
 {
-    pack_bytes(begin(channel, LINK_ANSWER, report, 2), answer, size);
+    pack_bytes(begin(channel, kind, report, 2), answer, size);
 }
 
 void link_send_segment(struct channel *channel, int number, int fd)

@@ -27,6 +27,7 @@ enum link_kind {
     /* To the daemon. */
     LINK_REPORT,   /* struct report */
     LINK_ANSWER,   /* struct report of an errand, and the answer as the tail */
+    LINK_ASIDE,    /* likewise, of one that was not in line */
     LINK_ENDED,    /* struct link_usage; from a sandbox, once its stay is over */
     LINK_USAGE,    /* struct link_usage */
     LINK_PREPARED, /* struct link_prepared */
@@ -87,8 +88,8 @@ void link_send_order(struct channel *channel, const struct order *order,
                      const struct transfer *transfers);
 void link_send_errand(struct channel *channel, const struct order *order,
                       const struct transfer *transfers, const struct errand_baggage *baggage);
-void link_send_answer(struct channel *channel, const struct report *report, const void *answer,
-                      size_t size);
+void link_send_answer(struct channel *channel, enum link_kind kind, const struct report *report,
+                      const void *answer, size_t size);
 
 /* The worker will know the memfd by that number. */
 void link_send_segment(struct channel *channel, int number, int fd);

@@ -1,6 +1,7 @@
 #include "daemon/worker/outing.h"
 
 #include "daemon/worker/clock.h"
+#include "kernels/runtime/program.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -74,6 +75,7 @@ static bool assess_failure(struct outing *outing, struct launch *launch, struct 
 {
     if (outing->failure.code == ERROR_NONE)
         error_format(&outing->failure, ERROR_SYSTEM, "an engine failed without saying why");
+    programs_forgive(launch->device->programs);
     if (device_is_sound(launch->device, launch_queue(launch)))
         return true;
     outing->has_broken_device = true;
@@ -209,6 +211,7 @@ struct outing *outing_open(struct guests *guests, const struct link_message *rec
         return NULL;
     }
     outing->chore.run = run_as_chore;
+    outing->is_in_line = errand_is_in_line(&received->body.order.errand);
     outing->report.id = received->body.order.id;
     if (unpack(outing, guests->memory, received, error) &&
         lodge(outing, guests, &received->body.order.errand, error))
@@ -229,6 +232,7 @@ void outing_finish(struct guests *guests, struct outing *outing, struct report r
     if (report.outcome == ORDER_DONE)
         report.error = outing->failure;
     report.shelf_bytes = workshop_usage(guests->workshop).shelf_bytes;
-    link_send_answer(channel, &report, outing->call.answer.data, outing->call.answer.size);
+    link_send_answer(channel, outing->is_in_line ? LINK_ANSWER : LINK_ASIDE, &report,
+                     outing->call.answer.data, outing->call.answer.size);
     outing_free(outing);
 }

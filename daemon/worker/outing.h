@@ -23,6 +23,7 @@ struct outing {
     struct guest *guest;
     struct engine_call call;
     struct transfer *transfers;
+    bool is_in_line;
     struct error failure; /* that its job gets, or ERROR_NONE */
     bool has_broken_device;
     struct report report; /* if it ran as a chore */

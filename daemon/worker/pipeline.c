@@ -20,6 +20,10 @@
 #define NAP_FRACTION (1.0 / 32)
 #define LONGEST_NAP_SECONDS 200e-6
 
+/* Past this, polling all but stops, lest the daemon take it for a sign of life. */
+#define OVERDUE_SECONDS 1.0
+#define OVERDUE_NAP_SECONDS 0.02
+
 /* Some drivers make no callback for a command that fails. */
 #define CALLBACK_PATIENCE_SECONDS 0.05
 
@@ -375,5 +379,7 @@ double pipeline_patience(struct pipeline *pipeline)
     if (pipeline->device->type & CL_DEVICE_TYPE_CPU && request_callback(pipeline))
         return CALLBACK_PATIENCE_SECONDS;
     double waited = clock_seconds() - pipeline->last_progress;
+    if (waited > OVERDUE_SECONDS)
+        return OVERDUE_NAP_SECONDS;
     return waited < SPIN_SECONDS ? 0 : MIN(waited * NAP_FRACTION, LONGEST_NAP_SECONDS);
 }

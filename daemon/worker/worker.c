@@ -42,6 +42,7 @@ struct build {
     struct device *device;
     struct call call;
     struct link_prepared answer;
+    bool has_broken_device;
 };
 
 static bool find_device(const struct link_start *request, size_t *index, struct error *error)
@@ -178,19 +179,34 @@ static bool take_errand(struct worker *worker, const struct link_message *receiv
     /* An engine may hold us up, or crash, and what is said by now must not go with it. */
     if (!outing || channel_flush(worker->channel, error) == CHANNEL_FAILED)
         return false;
-    if (errand_is_in_line(&order->errand))
+    if (outing->is_in_line)
         return pipeline_submit(worker->pipeline, order, outing->transfers, outing, error);
     chores_submit(worker->asides, &outing->chore);
     return true;
 }
 
+static bool prepare(struct build *build, struct error *error)
+{
+    return launcher_get(build->call.op)->prepare(build->device, &build->call, error);
+}
+
+/* A failure bars such calls for this worker's life, so it must be neither a passing nor a fatal
+ * one. */
 static void run_build(struct chore *chore)
 {
     struct build *build = CONTAINER_OF(chore, struct build, chore);
     struct error error;
 
-    if (!launcher_get(build->call.op)->prepare(build->device, &build->call, &error))
-        build->answer.failure = error;
+    if (prepare(build, &error))
+        return;
+    programs_forgive(build->device->programs);
+    if (prepare(build, &error))
+        return;
+    build->answer.failure = error;
+    cl_command_queue queue = device_new_queue(build->device, &error);
+    build->has_broken_device = !queue || !device_is_sound(build->device, queue);
+    if (queue)
+        clReleaseCommandQueue(queue);
 }
 
 static bool take_build(struct worker *worker, const struct call *call, struct error *error)
@@ -285,6 +301,10 @@ static bool send_answers(struct worker *worker, struct error *error)
     for (struct chore *chore; (chore = chores_collect(worker->builds));) {
         struct build *build = CONTAINER_OF(chore, struct build, chore);
 
+        if (build->has_broken_device) {
+            *error = build->answer.failure;
+            return false;
+        }
         send_usage(worker);
         link_send(worker->channel, LINK_PREPARED, &build->answer);
         free(build);

@@ -28,7 +28,8 @@ struct program {
     struct list link;
     struct programs *owner;
     struct recipe recipe;
-    bool is_building;
+    bool is_due, is_building;
+    bool was_unlucky;     /* it failed, though the driver found no fault with it */
     struct error failure; /* ERROR_NONE while it is usable */
     cl_program handle;
     struct list kernels;
@@ -72,7 +73,8 @@ cl_program program_build(struct device *device, const struct blueprint *blueprin
     return handle;
 }
 
-static cl_program build(struct device *device, const struct recipe *recipe, struct error *error)
+static cl_program build(struct device *device, const struct recipe *recipe, bool *is_faulty,
+                        struct error *error)
 {
     struct blueprint blueprint = {recipe->sources, 0, recipe->options, recipe->rewrite};
     char *log;
@@ -80,6 +82,7 @@ static cl_program build(struct device *device, const struct recipe *recipe, stru
     while (blueprint.count < PROGRAM_SOURCES && recipe->sources[blueprint.count])
         blueprint.count++;
     cl_program handle = program_build(device, &blueprint, &log, error);
+    *is_faulty = log;
     free(log);
     return handle;
 }
@@ -93,29 +96,36 @@ static struct program *find_program(struct programs *programs, const struct reci
     return NULL;
 }
 
-/* Called with the lock, which it gives up while it builds. */
-static struct program *add_program(struct device *device, const struct recipe *recipe)
+static struct program *add_program(struct programs *programs, const struct recipe *recipe)
 {
-    struct programs *programs = device->programs;
     struct program *program = malloc(sizeof *program);
-    struct error error;
 
     if (!program)
         return NULL;
-    *program = (struct program){.owner = programs, .recipe = *recipe, .is_building = true};
+    *program = (struct program){.owner = programs, .recipe = *recipe, .is_due = true};
     list_init(&program->kernels);
     list_append(&programs->all, &program->link);
+    return program;
+}
 
+/* Called with the lock, which it gives up while it builds. */
+static void make_program(struct device *device, struct program *program)
+{
+    struct programs *programs = device->programs;
+    struct error error;
+    bool is_faulty;
+
+    program->is_due = false;
+    program->is_building = true;
     pthread_mutex_unlock(&programs->lock);
-    cl_program handle = build(device, recipe, &error);
+    cl_program handle = build(device, &program->recipe, &is_faulty, &error);
     pthread_mutex_lock(&programs->lock);
 
     program->handle = handle;
-    if (!handle)
-        program->failure = error;
+    program->failure = handle ? (struct error){0} : error;
+    program->was_unlucky = !handle && !is_faulty;
     program->is_building = false;
     pthread_cond_broadcast(&programs->build_ended);
-    return program;
 }
 
 struct program *program_get(struct device *device, const struct recipe *recipe, struct error *error)
@@ -125,7 +135,9 @@ struct program *program_get(struct device *device, const struct recipe *recipe, 
     pthread_mutex_lock(&programs->lock);
     struct program *program = find_program(programs, recipe);
     if (!program)
-        program = add_program(device, recipe);
+        program = add_program(programs, recipe);
+    if (program && program->is_due)
+        make_program(device, program);
     while (program && program->is_building)
         pthread_cond_wait(&programs->build_ended, &programs->lock);
     if (!program) {
@@ -136,6 +148,16 @@ struct program *program_get(struct device *device, const struct recipe *recipe, 
     }
     pthread_mutex_unlock(&programs->lock);
     return program;
+}
+
+void programs_forgive(struct programs *programs)
+{
+    pthread_mutex_lock(&programs->lock);
+    list_for_each (program, &programs->all, struct program, link) {
+        program->is_due |= program->was_unlucky;
+        program->was_unlucky = false;
+    }
+    pthread_mutex_unlock(&programs->lock);
 }
 
 cl_program program_handle(const struct program *program)

@@ -20,6 +20,9 @@ struct program;
 struct program *program_get(struct device *device, const struct recipe *recipe,
                             struct error *error);
 
+/* Forgets the failures that were no fault of the program, such as a lack of memory. */
+void programs_forgive(struct programs *programs);
+
 /* For stay_kernel. */
 cl_program program_handle(const struct program *program);
 

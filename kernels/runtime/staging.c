@@ -1,10 +1,10 @@
 #include "kernels/runtime/staging.h"
 
-#include "kernels/runtime/crew.h"
+#include "kernels/runtime/porters.h"
 
 #include <stdlib.h>
 
-/* Half of the slabs are with the crew and half on the bus, so that neither runs dry. */
+/* Half of the slabs are with the porters and half on the bus, so that neither runs dry. */
 #define SLAB_COUNT 6
 #define LEAD (SLAB_COUNT / 2)
 #define SLAB_BYTES (STAGING_BYTES / SLAB_COUNT)
@@ -16,7 +16,7 @@ struct slab {
 };
 
 struct staging {
-    struct crew *crew;
+    struct porters *porters;
     cl_command_queue queue; /* that mapped it */
     cl_mem memory;
     char *bytes;
@@ -51,7 +51,7 @@ struct staging *staging_open(const struct device *device, struct error *error)
         (void)error_no_memory(error);
         return NULL;
     }
-    if ((staging->crew = crew_open(error)) && (staging->queue = device_new_queue(device, error)) &&
+    if ((staging->porters = porters_open(error)) && (staging->queue = device_new_queue(device, error)) &&
         pin_slabs(staging, device, error))
         return staging;
     staging_close(staging);
@@ -70,7 +70,7 @@ void staging_close(struct staging *staging)
         clReleaseMemObject(staging->memory);
     if (staging->queue)
         clReleaseCommandQueue(staging->queue);
-    crew_close(staging->crew);
+    porters_close(staging->porters);
     free(staging);
 }
 
@@ -78,7 +78,7 @@ static cl_int await_slab(struct staging *staging, struct slab *slab)
 {
     cl_int status = CL_SUCCESS;
 
-    crew_await(staging->crew, &slab->haul);
+    porters_await(staging->porters, &slab->haul);
     if (slab->event) {
         status = clWaitForEvents(1, &slab->event);
         clReleaseEvent(slab->event);
@@ -117,7 +117,7 @@ static cl_int start_leg(struct staging *staging, const struct shipment *shipment
     if (is_filling != shipment->is_upload)
         return cross_bus(shipment, &step);
     char *host = shipment->host + start;
-    crew_post(staging->crew, &step.slab->haul, is_filling ? step.pinned : host,
+    porters_post(staging->porters, &step.slab->haul, is_filling ? step.pinned : host,
               is_filling ? host : step.pinned, step.bytes);
     return CL_SUCCESS;
 }

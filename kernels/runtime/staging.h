@@ -1,8 +1,8 @@
 /*
  * Fast copies between a device and host memory that is not pinned. One thread at a time.
  *
- * A driver moves such memory at the pace of one core, and cannot pin what is read-only. So a crew
- * copies it through a ring of pinned slabs, while the bus moves the slabs before and after.
+ * A driver moves such memory at the pace of one core, and cannot pin what is read-only. So porters
+ * copy it through a ring of pinned slabs, while the bus moves the slabs before and after.
  */
 #pragma once
 

@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-/* Below this, the driver's own copy is done before a crew is awake. */
+/* Below this, the driver's own copy is done before porters are awake. */
 #define LEAST_STAGED_BYTES (2 * MIB)
 
 static const struct segment *segment_around(const struct engine_call *call, const void *bytes,

@@ -181,7 +181,7 @@ static void queue_misdeed(struct channel *channel, enum misdeed misdeed)
     }
     forged.outcome = misdeed == SEND_REFUSAL ? ORDER_REFUSED : ORDER_DONE;
     if (misdeed == SEND_REFUSAL || misdeed == SEND_FORGERY)
-        link_send_answer(channel, &forged, NULL, 0);
+        link_send_answer(channel, LINK_ASIDE, &forged, NULL, 0);
 }
 
 static int misbehave(enum misdeed misdeed)
