@@ -32,6 +32,7 @@ struct config {
     double keep_results;      /* seconds */
     double idle_seconds;      /* until an idle device's memory is given back */
     double user_code_timeout; /* seconds, for a job of a user's code that states none */
+    double hang_timeout;      /* seconds for which a worker that owes work may do nothing */
     bool allow_unconfined;    /* anyone's code may run where the system cannot sandbox it */
 
     char *listen; /* HOST:PORT, or NULL; likewise the next */

@@ -269,6 +269,8 @@ bool devices_open(struct server *server, struct error *error)
 {
     struct devices *devices = &server->devices;
     struct fleet_options options = {.cache_dir = server->config->cache_dir,
+                                    .hang_seconds = server->config->hang_timeout,
+                                    .sandbox_idle_seconds = server->config->idle_seconds,
                                     .context = server,
                                     .adjust = adjust,
                                     .on_up = on_up,

@@ -31,13 +31,38 @@ static void pack_bytes_by_mode(msgpack_packer *packer, const uint64_t *bytes)
         pack_uint_field(packer, memory_mode_name(mode), bytes[mode]);
 }
 
-static void pack_device(msgpack_packer *packer, const struct server *server, int device)
+static void pack_sandboxes(msgpack_packer *packer, const struct worker_status *worker,
+                           const struct user *asker)
 {
+    size_t count = 0;
+
+    for (size_t i = 0; i < worker->sandbox_count; i++)
+        count += user_oversees(asker, worker->sandboxes[i].user);
+    pack_list_field(packer, "sandboxes", count);
+    for (size_t i = 0; i < worker->sandbox_count; i++) {
+        const struct sandbox_status *sandbox = &worker->sandboxes[i];
+
+        if (!user_oversees(asker, sandbox->user))
+            continue;
+        msgpack_pack_map(packer, 7);
+        pack_pid_field(packer, sandbox->pid);
+        pack_uint_field(packer, "uid", sandbox->user);
+        pack_bool_field(packer, "busy", sandbox->is_busy);
+        pack_uint_field(packer, "host_bytes", sandbox->host_bytes);
+        pack_uint_field(packer, "device_bytes", sandbox->device_bytes);
+        pack_uint_field(packer, "programs_built", sandbox->programs_built);
+        pack_uint_field(packer, "programs_loaded", sandbox->programs_loaded);
+    }
+}
+
+static void pack_device(msgpack_packer *packer, const struct request *request, int device)
+{
+    const struct server *server = request->server;
     const struct device_info *info = fleet_info(server->fleet, device);
     const struct worker_status *worker = fleet_status(server->fleet, device);
     struct device_facts facts = scheduler_device_facts(server->scheduler, device);
 
-    msgpack_pack_map(packer, 30);
+    msgpack_pack_map(packer, 31);
     pack_text_field(packer, "id", info->id);
     pack_text_field(packer, "class", device_class_name(info->class));
     pack_text_field(packer, "name", info->name);
@@ -68,6 +93,7 @@ static void pack_device(msgpack_packer *packer, const struct server *server, int
     pack_uint_field(packer, "downloaded_bytes", facts.downloaded_bytes);
     pack_uint_field(packer, "programs_built", worker->programs_built);
     pack_uint_field(packer, "programs_loaded", worker->programs_loaded);
+    pack_sandboxes(packer, worker, request->user);
 }
 
 bool method_devices(struct request *request, struct error *error)
@@ -78,7 +104,7 @@ bool method_devices(struct request *request, struct error *error)
     (void)error;
     msgpack_pack_array(packer, server->devices.count);
     for (int i = 0; i < server->devices.count; i++)
-        pack_device(packer, server, i);
+        pack_device(packer, request, i);
     return true;
 }
 
