@@ -1,0 +1,299 @@
+/*
+ * A stable merge sort of a batch, through entries that settle most comparisons by themselves. Pairs
+ * move only once, when they are gathered in order, and equal keys are combined on that way.
+ */
+
+#if HCD_KEY_BYTES
+
+#define HCD_KEY_LENGTH (HCD_KEY_BYTES / sizeof(hcd_key_element))
+
+/* A number that is ordered as the key's element is. */
+HCD_INLINE ulong hcd_rank(const hcd_key *key, uint index)
+{
+    hcd_key_element element = ((const hcd_key_element *)key)[index];
+
+#if HCD_KEY_IS_FLOAT
+    union {
+        hcd_key_element element;
+        int narrow;
+        long wide;
+    } both = {element};
+    long bits = sizeof element == 4 ? both.narrow : both.wide;
+    return bits < 0 ? ~bits : bits ^ LONG_MIN;
+#else
+    return (hcd_key_element)-1 < 0 ? (long)element ^ LONG_MIN : element;
+#endif
+}
+
+HCD_INLINE int hcd_compare_keys(hcd_key a, hcd_key b)
+{
+    for (uint i = 0; i < HCD_KEY_LENGTH; i++)
+        if (hcd_rank(&a, i) != hcd_rank(&b, i))
+            return hcd_rank(&a, i) < hcd_rank(&b, i) ? -1 : 1;
+    return 0;
+}
+
+HCD_INLINE struct hcd_entry hcd_entry_for(struct hcd_column keys, uint pair)
+{
+    hcd_key key = hcd_key_get(keys, pair);
+    ulong second = HCD_KEY_LENGTH > 1 ? hcd_rank(&key, HCD_KEY_LENGTH > 1) : 0;
+
+    return (struct hcd_entry){hcd_rank(&key, 0), min(second, (ulong)UINT_MAX), pair};
+}
+
+HCD_INLINE bool hcd_holds_whole_key(struct hcd_entry entry)
+{
+    return HCD_KEY_LENGTH <= 2 && entry.low < UINT_MAX;
+}
+
+#else
+
+#define hcd_compare_keys hcd_compare
+#define HCD_ENTRY_KEY_BYTES 11U
+
+/* Eleven bytes, and then the size as far as it tells a key from one with more zeros at its end. */
+HCD_INLINE struct hcd_entry hcd_entry_for(struct hcd_column keys, uint pair)
+{
+    hcd_bytes key = hcd_key_get(keys, pair);
+    ulong2 words = hcd_load_two(key.data, min(key.size, HCD_ENTRY_KEY_BYTES));
+    uint low = hcd_big_endian(words.y) >> 32 | min(key.size, HCD_ENTRY_KEY_BYTES + 1);
+
+    return (struct hcd_entry){hcd_big_endian(words.x), low, pair};
+}
+
+HCD_INLINE bool hcd_holds_whole_key(struct hcd_entry entry)
+{
+    return (entry.low & 0xff) <= HCD_ENTRY_KEY_BYTES;
+}
+
+#endif
+
+static __attribute__((noinline)) int hcd_compare_pairs(global uchar *bytes, global ulong *ends,
+                                                       uint a, uint b)
+{
+    struct hcd_column keys = {bytes, ends};
+
+    return hcd_compare_keys(hcd_key_get(keys, a), hcd_key_get(keys, b));
+}
+
+HCD_INLINE bool hcd_begin_alike(struct hcd_entry a, struct hcd_entry b)
+{
+    return ((a.high ^ b.high) | (a.low ^ b.low)) == 0;
+}
+
+HCD_INLINE bool hcd_have_same_key(struct hcd_column keys, struct hcd_entry a, struct hcd_entry b)
+{
+    return hcd_begin_alike(a, b) && (hcd_holds_whole_key(a) ||
+                                     hcd_compare_pairs(keys.bytes, keys.ends, a.pair, b.pair) == 0);
+}
+
+HCD_INLINE bool hcd_is_less(struct hcd_column keys, struct hcd_entry a, struct hcd_entry b)
+{
+#if HCD_HAS_COMPARE
+    int order = compare(hcd_key_get(keys, a.pair), hcd_key_get(keys, b.pair));
+    if (order != 0)
+        return order < 0;
+#endif
+    if (hcd_begin_alike(a, b) && !hcd_holds_whole_key(a))
+        return hcd_compare_pairs(keys.bytes, keys.ends, a.pair, b.pair) < 0;
+    return (a.high < b.high) | ((a.high == b.high) & (a.low < b.low));
+}
+
+HCD_INLINE bool hcd_precedes(struct hcd_column keys, struct hcd_entry a, struct hcd_entry b)
+{
+    return HCD_DESCENDS ? hcd_is_less(keys, b, a) : hcd_is_less(keys, a, b);
+}
+
+#define HCD_BATCH_ARGUMENTS global uchar *from, struct hcd_layout layout
+
+/*
+ * Each part is the head of a sorted run. Finds how many of its pairs are sure to come before all
+ * that is not here yet. Among equal keys earlier runs go first, unless they are to be combined.
+ */
+kernel void hcd_cut(HCD_BATCH_ARGUMENTS, uint parts, global struct hcd_status *status)
+{
+    struct hcd_column keys = hcd_batch_of(from, layout).keys;
+    uint own = get_global_id(0), limiting = parts;
+    struct hcd_entry limit = {0};
+
+    if (own >= parts)
+        return;
+    for (uint i = 0; i < parts; i++) {
+        if (!status->parts[i].has_more)
+            continue;
+
+        struct hcd_entry last =
+            hcd_entry_for(keys, status->parts[i].first + status->parts[i].count - 1);
+        if (limiting == parts || hcd_precedes(keys, last, limit)) {
+            limiting = i;
+            limit = last;
+        }
+    }
+
+    uint high = status->parts[own].count, low = limiting == parts || limiting == own ? high : 0;
+    bool takes_equal = HCD_HAS_COMBINE || own < limiting;
+    while (low < high) {
+        uint middle = (low + high) / 2;
+        struct hcd_entry entry = hcd_entry_for(keys, status->parts[own].first + middle);
+
+        if (takes_equal ? !hcd_precedes(keys, limit, entry) : hcd_precedes(keys, entry, limit))
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    status->parts[own].taken = low;
+}
+
+/* Makes entries for the pairs that are taken from the parts, sorted within each block. */
+kernel void hcd_enter(HCD_BATCH_ARGUMENTS, uint count, uint span, global struct hcd_entry *entries,
+                      global const struct hcd_status *status)
+{
+    struct hcd_column keys = hcd_batch_of(from, layout).keys;
+    global const struct hcd_part *part = status->parts;
+    uint begin = min(get_global_id(0) * span, (size_t)count), end = min(begin + span, count);
+
+    for (uint i = begin, passed = 0; i < end; i++) {
+        for (; i - passed >= part->taken; part++)
+            passed += part->taken;
+
+        struct hcd_entry entry = hcd_entry_for(keys, part->first + i - passed);
+        uint at = i;
+        for (; at % HCD_SORTED_BLOCK > 0 && hcd_precedes(keys, entry, entries[at - 1]); at--)
+            entries[at] = entries[at - 1];
+        entries[at] = entry;
+    }
+}
+
+/* How many of the first `count` of the two lists' merger come from the left one. */
+HCD_INLINE uint hcd_split(struct hcd_column keys, global const struct hcd_entry *left,
+                          uint left_count, uint right_count, uint count)
+{
+    global const struct hcd_entry *right = left + left_count;
+    uint low = sub_sat(count, right_count), high = min(count, left_count);
+
+    while (low < high) {
+        uint middle = (low + high) / 2;
+
+        if (hcd_precedes(keys, right[count - 1 - middle], left[middle]))
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return low;
+}
+
+/* Merges each two sorted lists of `width` entries. A work-item makes `span` of the output. */
+kernel void hcd_merge(HCD_BATCH_ARGUMENTS, uint count, uint span, uint width,
+                      global const struct hcd_entry *entries, global struct hcd_entry *merged)
+{
+    struct hcd_column keys = hcd_batch_of(from, layout).keys;
+    uint at = min(get_global_id(0) * span, (size_t)count), end = min(at + span, count);
+
+    while (at < end) {
+        uint first = at & ~(2 * width - 1);
+        uint middle = min(first + width, count), last = min(middle + width, count);
+        uint stop = min(last, end);
+
+        if (middle == last || !hcd_precedes(keys, entries[middle], entries[middle - 1])) {
+            for (; at < stop; at++)
+                merged[at] = entries[at];
+            continue;
+        }
+
+        uint left =
+            first + hcd_split(keys, entries + first, middle - first, last - middle, at - first);
+        uint right = middle + at - left;
+        while (at < stop && left < middle && right < last) {
+            bool takes_right = hcd_precedes(keys, entries[right], entries[left]);
+
+            merged[at++] = entries[takes_right ? right : left];
+            right += takes_right;
+            left += !takes_right;
+        }
+        for (uint rest = left < middle ? left : right; at < stop; at++)
+            merged[at] = entries[rest++];
+    }
+}
+
+#if HCD_HAS_TABLE && !HCD_IS_CPU
+
+/* Thousands of tables may share a key. This combines each block's values into the key's first. */
+kernel void hcd_fold(HCD_BATCH_ARGUMENTS, uint count, global const struct hcd_entry *entries)
+{
+    struct hcd_batch batch = hcd_batch_of(from, layout);
+    global hcd_value *values = (global hcd_value *)batch.values.bytes;
+    uint head = min(get_global_id(0) * HCD_FOLDED_BLOCK, (size_t)count);
+    uint end = min(head + HCD_FOLDED_BLOCK, count);
+
+    for (uint i = head + 1; i < end; i++) {
+        if (hcd_have_same_key(batch.keys, entries[head], entries[i]))
+            values[entries[head].pair] =
+                combine(values[entries[head].pair], values[entries[i].pair]);
+        else
+            head = i;
+    }
+}
+
+#endif
+
+HCD_INLINE bool hcd_have_same_value(struct hcd_column values, uint a, uint b)
+{
+    hcd_value left = hcd_value_get(values, a), right = hcd_value_get(values, b);
+    bool is_same = hcd_value_size(&left) == hcd_value_size(&right);
+
+    for (uint i = 0; is_same && 8 * i < hcd_value_size(&left); i++)
+        is_same = hcd_value_word(&left, i) == hcd_value_word(&right, i);
+    return is_same;
+}
+
+/* Pairs are met in no order in memory, so a CPU asks for them early. */
+HCD_INLINE void hcd_look_ahead(struct hcd_batch batch, global const struct hcd_entry *entries,
+                               uint at, uint count)
+{
+    if (!HCD_IS_CPU || at + 16 >= count)
+        return;
+
+    uint far = entries[at + 16].pair, near = entries[at + 8].pair;
+    hcd_prefetch(HCD_KEY_BYTES ? batch.keys.bytes + (size_t)far * HCD_KEY_BYTES
+                               : (global uchar *)(batch.keys.ends + far));
+    hcd_prefetch(HCD_VALUE_BYTES ? batch.values.bytes + (size_t)far * HCD_VALUE_BYTES
+                                 : (global uchar *)(batch.values.ends + far));
+    if (!HCD_KEY_BYTES)
+        hcd_prefetch(batch.keys.bytes + batch.keys.ends[near] - 1);
+}
+
+/* After hcd_fold, `block` is HCD_FOLDED_BLOCK; otherwise 1. */
+kernel void hcd_gather(HCD_PRODUCER_ARGUMENTS, HCD_BATCH_ARGUMENTS, uint count, uint block,
+                       global const struct hcd_entry *entries)
+{
+    struct hcd_batch batch = hcd_batch_of(from, layout);
+    struct hcd_writer writer;
+
+    if (!hcd_open_writer(&writer, window, tallies, to, status))
+        return;
+
+    uint end = hcd_share(count, get_global_id(0) + 1, window.items);
+    for (uint i = hcd_share(count, get_global_id(0), window.items); i < end; i++) {
+        struct hcd_entry entry = entries[i];
+
+        hcd_look_ahead(batch, entries, i, count);
+        if (i > 0 && HCD_HAS_COMPARE && !hcd_have_same_key(batch.keys, entries[i - 1], entry) &&
+            (!hcd_precedes(batch.keys, entries[i - 1], entry) ||
+             hcd_precedes(batch.keys, entry, entries[i - 1])))
+            hcd_raise(status, HCD_DISORDERED, HCD_MAP);
+        if (i > 0 && (HCD_HAS_COMBINE || HCD_DROPS_REPEATS) &&
+            hcd_have_same_key(batch.keys, entries[i - 1], entry) &&
+            (HCD_HAS_COMBINE || hcd_have_same_value(batch.values, entries[i - 1].pair, entry.pair)))
+            continue;
+
+        hcd_key key = hcd_key_get(batch.keys, entry.pair);
+        hcd_value value = hcd_value_get(batch.values, entry.pair);
+#if HCD_HAS_COMBINE
+        for (uint next = (i | (block - 1)) + 1;
+             next < count && hcd_have_same_key(batch.keys, entry, entries[next]); next += block)
+            value = combine(value, hcd_value_get(batch.values, entries[next].pair));
+#endif
+        hcd_write_pair(&writer, &key, &value);
+    }
+    hcd_close_writer(&writer, window, HCD_MAP);
+}

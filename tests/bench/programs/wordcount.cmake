@@ -1,0 +1,2 @@
+bench_program(wordcount Threads::Threads)
+bench_program(zipf Threads::Threads)
