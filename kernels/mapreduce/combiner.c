@@ -6,7 +6,7 @@
 #define LEAST_GPU_BITS 4
 #define FIRST_CPU_TABLE_BYTES (512 * KIB)
 #define FIRST_COMMON_TABLE_BYTES (64 * MIB)
-#define QUICKLY_GROWN_BYTES (8 * MIB) /* a table below this grows fourfold */
+#define SMALL_TABLE_BYTES (8 * MIB)
 #define BYTES_PER_TABLE (4 * KIB)     /* of input, that make one more worth having */
 #define SLOTS_PER_WRITER 16
 
@@ -18,6 +18,11 @@ static uint bits_within(uint64_t slots, uint least)
 static uint64_t slot_count(const struct combiner *combiner)
 {
     return (uint64_t)combiner->form.tables << combiner->form.bits;
+}
+
+static bool is_small(const struct combiner *combiner)
+{
+    return combiner->slot_bytes << combiner->form.bits < SMALL_TABLE_BYTES;
 }
 
 static uint most_heap_words(const struct session *session)
@@ -69,6 +74,9 @@ static bool renew(struct session *session, struct combiner *combiner, cl_mem old
 {
     bool is_common = session->form.is_table_common;
 
+    /* A collision costs a CPU a mispredicted branch, so a table is kept sparse while that is cheap. */
+    bool is_sparse = session->form.is_cpu && is_small(combiner) && combiner->form.bits < combiner->most_bits;
+    combiner->form.most_keys = 1U << (combiner->form.bits - (is_sparse ? 3 : 1));
     if (!session_reserve(session, &combiner->slots, slot_count(combiner) * combiner->slot_bytes,
                          "the table", error) ||
         (is_common && !clear_slots(session, combiner, error)))
@@ -119,11 +127,11 @@ static bool grow_slots(struct session *session, struct combiner *combiner, struc
 {
     struct depot old = combiner->slots;
     uint old_bits = combiner->form.bits;
-    bool is_small = combiner->slot_bytes << old_bits < QUICKLY_GROWN_BYTES;
+    uint more_bits = is_small(combiner) || !session->form.is_cpu ? 2 : 1;
 
     combiner->slots = (struct depot){0};
     combiner->form.bits =
-        MIN(old_bits + 1 + (is_small || !session->form.is_cpu), combiner->most_bits);
+        MIN(old_bits + more_bits, combiner->most_bits);
 
     bool succeeded = renew(session, combiner, old.memory, old_bits, error);
     session_release(session, &old);

@@ -29,7 +29,7 @@ struct hcd_slot {
 
 struct hcd_table {
     global struct hcd_slot *slots;
-    uint bits;
+    uint bits, most_keys;
     struct hcd_heap heap;
     local uint *owners; /* slots, or HCD_NOWHERE */
     local ulong *cells;
@@ -127,7 +127,7 @@ HCD_INLINE ulong hcd_reserve(struct hcd_table *table, ulong tag, const hcd_key *
     global struct hcd_status *status = table->heap.status;
     uint kept = HCD_NOWHERE;
 
-    if (atomic_inc(&status->keys) >= 1U << (table->bits - 1))
+    if (atomic_inc(&status->keys) >= table->most_keys)
         atomic_or(&status->lacks_slots, 1);
     else
         kept = tag & HCD_LONG_KEY ? hcd_keep_key(table->heap, key) : 0;
@@ -210,7 +210,7 @@ HCD_INLINE bool hcd_add(struct hcd_table *table, const hcd_key *key, const hcd_v
 #define HCD_OPEN_TABLE(name, form, all_slots, words, status, own_keys)               \
     local uint owners[HCD_LOCAL_CELLS];                                                   \
     local ulong cells[HCD_LOCAL_CELLS];                                                   \
-    struct hcd_table name = {all_slots, form.bits, {words, form.heap_words, status}, \
+    struct hcd_table name = {all_slots, form.bits, form.most_keys, {words, form.heap_words, status}, \
                              owners,    cells,     HCD_NOWHERE};                          \
     for (uint i = get_local_id(0); i < HCD_LOCAL_CELLS; i += HCD_LANES) {                 \
         owners[i] = HCD_NOWHERE;                                                          \

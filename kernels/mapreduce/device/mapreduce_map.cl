@@ -29,27 +29,44 @@ HCD_INLINE struct hcd_place hcd_enter_slice(struct hcd_piece piece, global const
     return place;
 }
 
-/* Takes the first record that starts from `*at` and before `end`, and says where that is. */
-HCD_INLINE bool hcd_take_record(struct hcd_piece piece, global const uchar *data, uint *at,
-                                uint end, uint *start, hcd_record *record)
+/* The records that are left of a slice. */
+struct hcd_reader {
+    global const uchar *data; /* of the piece */
+    uint size, at, end;
+    hcd_bytes words; /* from `at` on */
+};
+
+HCD_INLINE struct hcd_reader hcd_reader_at(struct hcd_piece piece, global const uchar *data,
+                                           struct hcd_place place)
 {
-    *start = HCD_READS_WORDS ? hcd_seek_word(data, *at, end) : *at;
-    if (*start >= end)
+    return (struct hcd_reader){data, piece.size, place.at, hcd_slice_end(piece, place.slice),
+                               {data + place.at, piece.size - place.at}};
+}
+
+/* Takes the next record, and says where it starts. */
+HCD_INLINE bool hcd_read(struct hcd_reader *reader, uint *start, hcd_record *record)
+{
+    global const uchar *data = reader->data;
+
+    if (reader->at >= reader->end)
         return false;
-#if HCD_READS_LINES
-    uint stop = hcd_seek_byte(data, *start, piece.size, HCD_DELIMITER);
+#if HCD_READS_WORDS
+    bool is_found = hcd_take_word(&reader->words, reader->end - reader->at, record);
+    reader->at = reader->size - reader->words.size;
+    *start = reader->at - record->size;
+    return is_found;
+#elif HCD_READS_LINES
+    uint stop = hcd_seek_byte(data, *start = reader->at, reader->size, HCD_DELIMITER);
     bool has_return = HCD_DELIMITER == '\n' && stop > *start && data[stop - 1] == '\r';
     *record = (hcd_bytes){data + *start, stop - *start - has_return};
-#elif HCD_READS_WORDS
-    uint stop = hcd_seek_space(data, *start, piece.size);
-    *record = (hcd_bytes){data + *start, stop - *start};
+    reader->at = stop + 1;
+    return true;
 #else
-    uint stop = *start;
+    *start = reader->at++;
     global const void *first = data + (size_t)*start * HCD_UNIT_BYTES;
     *record = (hcd_record){first, HCD_READS_ROWS ? HCD_COLUMNS : HCD_UNIT_BYTES};
-#endif
-    *at = stop + 1;
     return true;
+#endif
 }
 
 HCD_INLINE void hcd_map_record(hcd_emitter *out, struct hcd_piece piece, uint start, ulong number,
@@ -72,11 +89,12 @@ HCD_INLINE void hcd_map_record(hcd_emitter *out, struct hcd_piece piece, uint st
 HCD_INLINE bool hcd_map_slice(hcd_emitter *out, struct hcd_piece piece, global const uchar *data,
                               struct hcd_place *place)
 {
-    uint end = hcd_slice_end(piece, place->slice), start;
+    struct hcd_reader reader = hcd_reader_at(piece, data, *place);
+    uint start;
     hcd_record record;
 
     out->skipped = place->taken;
-    for (; hcd_take_record(piece, data, &place->at, end, &start, &record); place->number++) {
+    for (; hcd_read(&reader, &start, &record); place->number++) {
         out->emitted = 0;
         hcd_map_record(out, piece, start, place->number, record);
         if (out->emitted < out->skipped || out->has_failed) {
@@ -144,9 +162,10 @@ kernel void hcd_map(HCD_PRODUCER_ARGUMENTS, HCD_MAP_ARGUMENTS)
         return;
 
     struct hcd_place place = hcd_enter_slice(piece, data, numbers, get_global_id(0));
-    uint end = hcd_slice_end(piece, place.slice), start;
+    struct hcd_reader reader = hcd_reader_at(piece, data, place);
+    uint start;
     out.writer = &writer;
-    while (!out.has_failed && hcd_take_record(piece, data, &place.at, end, &start, &record))
+    while (!out.has_failed && hcd_read(&reader, &start, &record))
         hcd_map_record(&out, piece, start, place.number++, record);
     hcd_close_writer(&writer, window, HCD_MAP);
 }

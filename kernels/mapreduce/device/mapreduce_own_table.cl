@@ -24,7 +24,7 @@ struct hcd_queued {
 
 struct hcd_table {
     global struct hcd_slot *slots;
-    uint bits, keys;
+    uint bits, keys, most_keys;
     struct hcd_heap heap;
     struct hcd_queued *queue;
     uint queued;
@@ -37,9 +37,14 @@ HCD_INLINE uint hcd_kind_of(ulong tail)
 
 HCD_INLINE uint hcd_home_of(ulong head, ulong tail, uint bits)
 {
-    ulong hash = head * 0x9e3779b97f4a7c15UL ^ (hcd_kind_of(tail) == HCD_LONG_KEY ? 0 : tail);
+    ulong hash = head * 0x9e3779b97f4a7c15UL ^ tail;
 
     return (hash ^ hash >> 29) * 0xd6e8feb86659fd93UL >> (64 - bits);
+}
+
+HCD_INLINE uint hcd_home_of_slot(ulong head, ulong tail, uint bits)
+{
+    return hcd_home_of(head, hcd_kind_of(tail) == HCD_LONG_KEY ? 0 : tail, bits);
 }
 
 HCD_INLINE uint hcd_after(uint at, uint bits)
@@ -60,7 +65,7 @@ HCD_INLINE global struct hcd_slot *hcd_find_long(global struct hcd_slot *slots, 
                                                  global const ulong *heap, ulong hash,
                                                  const hcd_key *key)
 {
-    uint at = hcd_home_of(hash, HCD_LONG_KEY << 56, bits);
+    uint at = hcd_home_of(hash, 0, bits);
 
     while (slots[at].tail != 0 &&
            !(slots[at].head == hash && hcd_kind_of(slots[at].tail) == HCD_LONG_KEY &&
@@ -87,7 +92,11 @@ HCD_INLINE void hcd_empty_queue(struct hcd_table *table)
     for (const struct hcd_queued *next = table->queue; next < table->queue + table->queued;
          next++) {
         ulong head = next->pair.head, tail = next->pair.tail;
+        global struct hcd_slot *home = table->slots + next->at;
 
+        if (hcd_is_likely(home->head == head) && hcd_is_likely(home->tail == tail))
+            home->value = combine(home->value, next->pair.value);
+        else
         hcd_settle(table, hcd_find_short(table->slots, table->bits, next->at, head, tail), head,
                    tail, &next->pair.value);
     }
@@ -97,7 +106,7 @@ HCD_INLINE void hcd_empty_queue(struct hcd_table *table)
 /* The other half of the slots leaves room for what is queued. */
 HCD_INLINE bool hcd_has_room(const struct hcd_table *table)
 {
-    if (table->keys < 1U << (table->bits - 1))
+    if (table->keys < table->most_keys)
         return true;
     atomic_or(&table->heap.status->lacks_slots, 1);
     return false;
@@ -154,7 +163,7 @@ HCD_INLINE bool hcd_add(struct hcd_table *table, const hcd_key *key, const hcd_v
 /* Declares `name`, for the work-item. It must be closed by all of them. */
 #define HCD_OPEN_TABLE(name, form, all_slots, words, status, own_keys)                    \
     struct hcd_queued queue[HCD_QUEUES ? HCD_QUEUED_PAIRS : 1];                                \
-    struct hcd_table name = {all_slots + (get_global_id(0) << form.bits), form.bits, own_keys, \
+    struct hcd_table name = {all_slots + (get_global_id(0) << form.bits), form.bits, own_keys, form.most_keys, \
                              {words, form.heap_words, status},       queue,     0}
 
 /* Returns how many keys it holds. Each launch may add a queue's worth, so the host must know. */
@@ -199,7 +208,7 @@ kernel void hcd_renew(struct hcd_table_form form, global struct hcd_slot *all_sl
         if (old[i].tail == 0)
             continue;
 
-        uint at = hcd_home_of(old[i].head, old[i].tail, form.bits);
+        uint at = hcd_home_of_slot(old[i].head, old[i].tail, form.bits);
         while (slots[at].tail != 0)
             at = hcd_after(at, form.bits);
         slots[at] = old[i];
@@ -249,7 +258,7 @@ kernel void hcd_unite(struct hcd_table_form form, global struct hcd_slot *all_sl
             if (tail == 0 || hcd_kind_of(tail) == HCD_MOVED_KEY)
                 continue;
 
-            uint home = hcd_home_of(slot->head, tail, form.bits);
+            uint home = hcd_home_of_slot(slot->head, tail, form.bits);
             if (home >= begin && home < end)
                 hcd_move_to_earlier(slot, home, table, form.bits, all_slots, heap);
         }

@@ -62,12 +62,7 @@ HCD_INLINE int hcd_find(hcd_bytes text, hcd_bytes part)
 
 HCD_INLINE bool hcd_next_word(hcd_bytes *rest, hcd_bytes *word)
 {
-    uint begin = hcd_seek_word(rest->data, 0, rest->size);
-    uint end = hcd_seek_space(rest->data, begin, rest->size);
-
-    *word = (hcd_bytes){rest->data + begin, end - begin};
-    *rest = (hcd_bytes){rest->data + end, rest->size - end};
-    return end > begin;
+    return hcd_take_word(rest, rest->size, word);
 }
 
 /* Leaves what follows the separator at `at`. Without one, `rest` is spent, unlike an empty field.
