@@ -1,0 +1,155 @@
+"""The programs in examples/sparse/ against SciPy, on made and on public matrices."""
+
+import numpy as np
+import pytest
+import scipy.io
+import scipy.sparse
+import scipy.sparse.linalg
+from harness import refused
+from harness.matrices import power_law, stencil, with_lengths
+from language import EXAMPLES, SHAPES, example, run
+from scipy.sparse import csgraph
+
+GRAPHS = ["karate", "jagmesh7", "ldbc-directed-example", "cryg2500", "1138_bus", "LFAT5", "made"]
+
+
+@pytest.fixture
+def load(request, rng):
+    """A public matrix; or a made one, which is diagonally dominant or a sparse directed graph."""
+
+    def read(name):
+        if name == "made":
+            return abs(with_lengths(rng, rng.integers(0, 3, 300), 300))
+        if name == "dominant":
+            a = stencil(rng, 8)
+            return (a + a.T + 14 * scipy.sparse.identity(512)).tocsr()
+        path = request.getfixturevalue("test_data") / f"mtx/{name}.mtx"
+        return scipy.sparse.csr_matrix(scipy.io.mmread(path), dtype=float)
+
+    return read
+
+
+def pattern(a):
+    ones = a.copy()
+    ones.sum_duplicates()
+    ones.data[:] = 1
+    return ones
+
+
+def check_solver(client, name, a, rng, **keys):
+    b = a @ rng.uniform(-1, 1, a.shape[0])
+    x = run(client, example(name), {"tol": 1e-13}, A=a, b=b, **keys)["x"]
+    assert np.linalg.norm(a @ x - b) <= 1e-11 * np.linalg.norm(b)
+    np.testing.assert_allclose(x, scipy.sparse.linalg.spsolve(a.tocsc(), b), atol=1e-4)
+
+
+@pytest.mark.parametrize("matrix", ["1138_bus", "LFAT5", "dominant"])
+@pytest.mark.parametrize("name", ["cg", "pcg", "bicgstab"])
+def test_symmetric_systems(client, load, rng, name, matrix):
+    check_solver(client, name, load(matrix), rng)
+
+
+@pytest.mark.parametrize("matrix", ["comments_west0067", "cryg2500", "made"])
+def test_bicgstab_on_shifted_unsymmetric_systems(client, load, rng, matrix):
+    a = load(matrix)
+    shift = 1.1 * abs(a).sum(axis=1).max() * scipy.sparse.identity(a.shape[0])
+    check_solver(client, "bicgstab", (a + shift).tocsr(), rng)
+
+
+@pytest.mark.parametrize("name", ["cg", "pcg", "bicgstab"])
+def test_solvers_on_trivial_and_broken_systems(client, name):
+    identity, b = scipy.sparse.identity(4, format="csr"), np.arange(4.0)
+    assert list(run(client, example(name), A=identity, b=b)["x"]) == [0, 1, 2, 3]
+    assert not run(client, example(name), A=identity, b=0 * b)["x"].any()
+    with refused("program_failed", "NaN", "line 1"):
+        run(client, example(name), A=scipy.sparse.csr_matrix((4, 4)), b=b)
+
+
+def check_pagerank(client, a, **keys):
+    links, n = pattern(a), a.shape[0]
+    counts = np.diff(links.indptr)
+    moves = (scipy.sparse.diags(1 / np.maximum(counts, 1)) @ links).T
+    exact = np.full(n, 1 / n)
+    for _ in range(200):
+        exact = 0.15 / n + 0.85 * (moves @ exact + exact[counts == 0].sum() / n)
+    np.testing.assert_allclose(run(client, example("pagerank"), A=a, **keys)["rank"], exact, 1e-7)
+
+
+def check_bfs(client, a, **keys):
+    level = run(client, example("bfs"), {"source": 2}, A=a, **keys)["level"]
+    np.testing.assert_array_equal(level, csgraph.dijkstra(pattern(a), indices=2))
+
+
+def check_sssp(client, a, **keys):
+    a = abs(a)
+    a.sum_duplicates()
+    distance = run(client, example("sssp"), {"source": 2}, A=a, **keys)["distance"]
+    np.testing.assert_allclose(distance, csgraph.dijkstra(a, indices=2), 1e-12)
+
+
+def check_components(client, a, **keys):
+    _, numbers = csgraph.connected_components(pattern(a), directed=False)
+    _, lowest = np.unique(numbers, return_index=True)
+    label = run(client, example("components"), A=a, **keys)["label"]
+    np.testing.assert_array_equal(label, lowest[numbers])
+
+
+def check_sddmm(client, a, **keys):
+    u, v = (np.random.default_rng(size).uniform(-1, 1, (size, 9)) for size in a.shape)
+    c = run(client, example("sddmm"), A=a, U=u, V=v, **keys)["C"]
+    entries = a.tocoo()
+    entries.sum_duplicates()
+    entries.data *= np.einsum("ek,ek->e", u[entries.row], v[entries.col])
+    exact = entries.tocsr()
+    assert np.array_equal(c.indptr, exact.indptr) and np.array_equal(c.indices, exact.indices)
+    np.testing.assert_allclose(c.data, exact.data, atol=1e-13 * abs(a).max())
+
+
+CHECKS = [check_pagerank, check_bfs, check_sssp, check_components, check_sddmm]
+
+
+@pytest.mark.parametrize("matrix", GRAPHS)
+@pytest.mark.parametrize("check", CHECKS)
+def test_graphs(client, load, check, matrix):
+    check(client, load(matrix))
+
+
+def test_sddmm_of_a_rectangle(client, load):
+    check_sddmm(client, load("lp_afiro"))
+
+
+def test_a_negative_cycle_has_no_shortest_paths(client):
+    with refused("not_converged", "limit of 3"):
+        run(client, example("sssp"), A=scipy.sparse.csr_matrix([[0, 1, 0], [0, 0, 1], [-3.0, 0, 0]]))
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("shape", SHAPES)
+def test_large_inputs(start_daemon, rng, shape):
+    client, options = start_daemon(**SHAPES[shape][0]).connect(), SHAPES[shape][1]
+    a = stencil(rng, 24)
+    check_solver(client, "pcg", (a + a.T + 14 * scipy.sparse.identity(24**3)).tocsr(), rng, options=options)
+    for check in CHECKS if shape == "cpu" else [check_pagerank]:
+        check(client, power_law(rng, 40000), options=options)
+
+
+@pytest.mark.full
+def test_every_gpu(start_daemon, rng, load):
+    client = start_daemon(all_drivers=True).connect()
+    gpus = [name for name, device in client.devices().items() if device["class"] == "gpu"]
+    if not gpus:
+        pytest.skip("there is no GPU")
+    for name in gpus:
+        for solver in "cg", "pcg", "bicgstab":
+            check_solver(client, solver, load("dominant"), rng, options={"device": name})
+        for check in CHECKS:
+            check(client, power_law(rng, 100000), options={"device": name})
+
+
+def test_from_the_command_line(daemon, load, rng):
+    a, b = load("dominant"), rng.random(512)
+    scipy.io.mmwrite(daemon.folder / "A.mtx", a)
+    np.save(daemon.folder / "b.npy", b)
+    files = [f"A={daemon.folder}/A.mtx", f"b={daemon.folder}/b.npy"]
+    daemon.hc_submit("sparse", EXAMPLES / "cg.hsp", *files, "tol=1e-12", "-o", daemon.folder / "x.npy")
+    np.testing.assert_allclose(a @ np.load(daemon.folder / "x.npy"), b, atol=1e-10)
