@@ -220,11 +220,15 @@ static void finish_job(struct world *world, struct sim_job *job)
         job->on_finished(world, job);
 }
 
+/* There is no store here from which to put back what a job has written. */
 static void load_job(struct world *world, void *subject)
 {
+    static const struct error unreadable = {ERROR_DATA_LOST, "its arrays cannot be loaded again"};
     struct sim_job *job = subject;
 
-    if (job->handle)
+    if (job->handle && scheduler_job_facts(job->handle)->has_written)
+        scheduler_job_stop(world->scheduler, job->handle, &unreadable);
+    else if (job->handle)
         scheduler_job_loaded(world->scheduler, job->handle);
 }
 

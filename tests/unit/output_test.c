@@ -148,7 +148,7 @@ static void a_descriptor_keeps_its_position(void **state)
 static void unusable_paths_are_found_early(void **state)
 {
     static const char *const cases[][2] = {
-        {"out.txt", "unknown format"},
+        {"out.xls", "unknown format"},
         {"absent/out.npy", "No such file"},
         {"", "No such file"},
         {"folder.npy", "Is a directory"},
