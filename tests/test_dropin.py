@@ -1,7 +1,6 @@
 """Unmodified programs on the drop-in BLAS, and hcd exec."""
 
 import contextlib
-import functools
 import itertools
 import json
 import os
@@ -14,7 +13,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from harness import BUILD, ROOT, eventually
+from harness import BUILD, ROOT, eventually, sanitizer_variables
 
 LIBRARY = BUILD / "lib" / "libhcdblas.so"
 SCENARIOS = ROOT / "tests" / "dropin" / "scenarios.py"
@@ -26,13 +25,6 @@ ON_REFERENCE = {"LD_LIBRARY_PATH": REFERENCE}
 needs_reference = pytest.mark.skipif(
     not (REFERENCE / "xblat1s").exists(), reason="libblas-test is not installed"
 )
-
-
-@functools.cache
-def sanitizer_variables():
-    """ASan must be loaded first, and other people's programs leak."""
-    found = re.search(r"\S*/libasan\S*", subprocess.check_output(["ldd", LIBRARY], text=True))
-    return {"LD_PRELOAD": found[0], "ASAN_OPTIONS": "detect_leaks=0"} if found else {}
 
 
 class Report:

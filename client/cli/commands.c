@@ -78,16 +78,21 @@ static struct phrase synopsis(const struct command *command)
     return phrase;
 }
 
+static void print_entry(const char *usage, const char *help)
+{
+    printf("  %-24s  %s\n", usage, help);
+}
+
 static void print_overview(void)
 {
     printf(
         "Usage: hcd COMMAND [OPTION...]\n\n"
         "Shares this machine's CPUs, GPUs and DSPs among programs. hc-submit runs jobs on it.\n\n"
         "Commands (each has --help):\n");
-    printf("  %-26s%s\n", "serve", "run the daemon");
+    print_entry("serve", "run the daemon");
     for (size_t i = 0; i < COUNT_OF(commands); i++)
-        printf("  %-26s%s\n", synopsis(&commands[i]).text, commands[i].help);
-    printf("  %-26s%s\n", "check PROGRAM.hsp", "check a sparse program; --emit prints its OpenCL");
+        print_entry(synopsis(&commands[i]).text, commands[i].help);
+    print_entry("check PROGRAM.hsp", "check a sparse program; --emit prints its OpenCL");
     arguments_print_options(TAKES_COMMON);
     printf("\nExit status: 0 done, 1 the job failed, 2 bad usage or input, 3 no daemon.\n");
 }

@@ -259,6 +259,7 @@ void programs_forget_kernel(struct programs *programs, cl_kernel kernel)
     HASH_ITER (hh, programs->shapes, shape, next) {
         if (shape->key.kernel != kernel)
             continue;
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot see that the head moves on */
         HASH_DEL(programs->shapes, shape);
         free(shape);
     }

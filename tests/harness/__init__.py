@@ -2,7 +2,7 @@
 
 from .arrays import Ref, Shared, View, integers, random_array
 from .daemon import Daemon, eventually, make_certificate
-from .machine import BUILD, ROOT, Sandbox, oclgrind_library
+from .machine import BUILD, ROOT, Sandbox, oclgrind_library, sanitizer_variables
 from .rpc import Client, RpcError, job, refused
 
 __all__ = [
@@ -22,4 +22,5 @@ __all__ = [
     "oclgrind_library",
     "random_array",
     "refused",
+    "sanitizer_variables",
 ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 import shutil
@@ -22,6 +23,14 @@ SANITIZER_OPTIONS = {
     "LSAN_OPTIONS": f"suppressions={Path(__file__).with_name('leaks.supp')}:print_suppressions=0",
     "UBSAN_OPTIONS": "print_stacktrace=1",
 }
+
+
+@functools.cache
+def sanitizer_variables() -> dict[str, str]:
+    """What other people's programs need to load a sanitized library: ASan first, and to leak."""
+    needed = subprocess.check_output(["ldd", BUILD / "lib/libhcd.so"], text=True)
+    found = re.search(r"\S*/libasan\S*", needed)
+    return {"LD_PRELOAD": found[0], "ASAN_OPTIONS": "detect_leaks=0"} if found else {}
 
 
 def oclgrind_library() -> Path | None:
