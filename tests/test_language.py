@@ -8,13 +8,18 @@ import scipy.sparse
 from harness import Shared, eventually, refused
 from harness.arrays import csr
 from harness.matrices import power_law, with_lengths
-from language import SHAPES, arguments, assert_same, example, run
+from language import SHAPES, arguments, assert_same, example, run, shapes
 
 INF = math.inf
 SQUARE = scipy.sparse.csr_matrix([[0, 1, 0], [2, 0, 5], [0, 0, 3.0]])
 PRODUCT = """input A : sparse[m, n]; input x : vector[n]; output y : vector[m]
 y[i] = sum(A[i, j] * x[j])
 """
+
+
+@pytest.fixture(scope="module", params=shapes("as-gpu"))
+def module_daemon(request, start_module_daemon):
+    return start_module_daemon(**SHAPES[request.param][0])
 
 
 def assert_values(client, header, rules, **inputs):
@@ -82,7 +87,9 @@ def test_sparse_operands(client):
         "sum(1 where A[i, i])": 2,
         "min(x[j] + A[3, j])": INF,
     }
-    assert_values(client, "input A : sparse[n, n]; input x : vector[n]", rules, A=a, x=1.0 + np.arange(4))
+    assert_values(
+        client, "input A : sparse[n, n]; input x : vector[n]", rules, A=a, x=1.0 + np.arange(4)
+    )
 
 
 def test_assignments(client):
@@ -110,7 +117,9 @@ def test_assignments(client):
     assert_same(outputs["x"], [8, 17, 9])
     assert_same(outputs["N"], m.T)
     assert_same(outputs["D"], SQUARE.toarray() + 1)
-    assert_same(outputs["C"], scipy.sparse.csr_matrix(([1, 0, 2, 2], SQUARE.indices, SQUARE.indptr)))
+    assert_same(
+        outputs["C"], scipy.sparse.csr_matrix(([1, 0, 2, 2], SQUARE.indices, SQUARE.indptr))
+    )
     assert_same(outputs["T"], scipy.sparse.csr_matrix([[0, 3, 0], [9, 0, 0], [0, 6, 9]]))
     assert_same(outputs["y"], [3, 0, 24])
     nothing = run(client, source.replace("C[1, 0]", "1"), A=SQUARE[:0, :0], M=m[:0, :0])
@@ -237,8 +246,7 @@ def test_schedules_keep_the_answer(client, rng):
             np.testing.assert_allclose(run(client, PRODUCT + schedule, A=a, x=x)["y"], a @ x)
 
 
-@pytest.mark.parametrize("shape", ["cpu", pytest.param("as-gpu", marks=pytest.mark.full)])
-def test_heavy_statements_pause_and_go_on(start_daemon, rng, shape):
+def test_heavy_statements_pause_and_go_on(client, rng):
     """Each pass here takes many launches, and the first two pause inside their loops."""
     source = """
         input A : sparse[m, n]; input X : matrix[n, r]; input u : vector[l]; input v : vector[r]
@@ -248,8 +256,12 @@ def test_heavy_statements_pause_and_go_on(start_daemon, rng, shape):
         s = sum(u[i] * u[j] * (i > j))
     """
     a = with_lengths(rng, [0, 900000, 3] + [40] * 20000, 300000)
-    x, u, v = rng.random((300000, 4)), rng.integers(0, 9, 5000).astype(float), np.array([1.0, 0, 2, 5])
-    outputs = run(start_daemon(**SHAPES[shape][0]).connect(), source, A=a, X=x, u=u, v=v)
+    x, u, v = (
+        rng.random((300000, 4)),
+        rng.integers(0, 9, 5000).astype(float),
+        np.array([1.0, 0, 2, 5]),
+    )
+    outputs = run(client, source, A=a, X=x, u=u, v=v)
     before = np.maximum.accumulate([0, *u[:-1]])
     assert_same(outputs["y"], [u @ (before + k) + (u > k).sum() if k else -1 for k in v])
     np.testing.assert_allclose(outputs["Y"], a @ x, atol=1e-9)
@@ -281,7 +293,9 @@ def test_endless_work_lets_others_in_and_can_be_cancelled(daemon, client, kind):
 def test_progress_rises(client):
     job = client.submit("sparse", source="output s : scalar\ns = 0\nrepeat 1e11 { s = s + 1 }")
     first = eventually(lambda: client.call("job", job)["progress"])
-    assert first < eventually(lambda: max(client.call("job", job)["progress"] - first, 0)) + first < 1
+    assert (
+        first < eventually(lambda: max(client.call("job", job)["progress"] - first, 0)) + first < 1
+    )
     client.call("cancel", job)
 
 
@@ -320,5 +334,7 @@ def test_work_group_sizes_and_memory_modes(start_daemon, rng):
     a = (a + a.T + scipy.sparse.diags(np.ravel(abs(a + a.T).sum(axis=1)) + 1)).tocsr()
     b = rng.random(5000)
     for flags, schedule in [((), "workgroup 16"), (("--memory", "buffer"), "format coo")]:
-        x = run(start_daemon(*flags).connect(), example("pcg") + f"schedule A: {schedule}", A=a, b=b)
+        x = run(
+            start_daemon(*flags).connect(), example("pcg") + f"schedule A: {schedule}", A=a, b=b
+        )
         np.testing.assert_allclose(a @ x["x"], b, atol=1e-7)

@@ -7,10 +7,15 @@ import scipy.sparse
 import scipy.sparse.linalg
 from harness import refused
 from harness.matrices import power_law, stencil, with_lengths
-from language import EXAMPLES, SHAPES, example, run
+from language import EXAMPLES, SHAPES, example, run, shapes
 from scipy.sparse import csgraph
 
 GRAPHS = ["karate", "jagmesh7", "ldbc-directed-example", "cryg2500", "1138_bus", "LFAT5", "made"]
+
+
+@pytest.fixture(scope="module", params=shapes())
+def module_daemon(request, start_module_daemon):
+    return start_module_daemon(**SHAPES[request.param][0])
 
 
 @pytest.fixture
@@ -49,7 +54,7 @@ def test_symmetric_systems(client, load, rng, name, matrix):
     check_solver(client, name, load(matrix), rng)
 
 
-@pytest.mark.parametrize("matrix", ["comments_west0067", "cryg2500", "made"])
+@pytest.mark.parametrize("matrix", ["ldbc-directed-example", "cryg2500", "made"])
 def test_bicgstab_on_shifted_unsymmetric_systems(client, load, rng, matrix):
     a = load(matrix)
     shift = 1.1 * abs(a).sum(axis=1).max() * scipy.sparse.identity(a.shape[0])
@@ -63,6 +68,11 @@ def test_solvers_on_trivial_and_broken_systems(client, name):
     assert not run(client, example(name), A=identity, b=0 * b)["x"].any()
     with refused("program_failed", "NaN", "line 1"):
         run(client, example(name), A=scipy.sparse.csr_matrix((4, 4)), b=b)
+
+
+def test_a_nan_in_the_matrix_is_no_success(client, load):
+    with refused("program_failed", "NaN", "line 13"):
+        run(client, example("bicgstab"), A=load("comments_west0067"), b=np.ones(67))
 
 
 def check_pagerank(client, a, **keys):
@@ -120,30 +130,21 @@ def test_sddmm_of_a_rectangle(client, load):
 
 def test_a_negative_cycle_has_no_shortest_paths(client):
     with refused("not_converged", "limit of 3"):
-        run(client, example("sssp"), A=scipy.sparse.csr_matrix([[0, 1, 0], [0, 0, 1], [-3.0, 0, 0]]))
+        run(
+            client, example("sssp"), A=scipy.sparse.csr_matrix([[0, 1, 0], [0, 0, 1], [-3.0, 0, 0]])
+        )
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("shape", shapes("as-gpu", "two-devices"))
 def test_large_inputs(start_daemon, rng, shape):
     client, options = start_daemon(**SHAPES[shape][0]).connect(), SHAPES[shape][1]
     a = stencil(rng, 24)
-    check_solver(client, "pcg", (a + a.T + 14 * scipy.sparse.identity(24**3)).tocsr(), rng, options=options)
-    for check in CHECKS if shape == "cpu" else [check_pagerank]:
+    check_solver(
+        client, "pcg", (a + a.T + 14 * scipy.sparse.identity(24**3)).tocsr(), rng, options=options
+    )
+    for check in CHECKS if shape in ("cpu", "gpu") else [check_pagerank]:
         check(client, power_law(rng, 40000), options=options)
-
-
-@pytest.mark.full
-def test_every_gpu(start_daemon, rng, load):
-    client = start_daemon(all_drivers=True).connect()
-    gpus = [name for name, device in client.devices().items() if device["class"] == "gpu"]
-    if not gpus:
-        pytest.skip("there is no GPU")
-    for name in gpus:
-        for solver in "cg", "pcg", "bicgstab":
-            check_solver(client, solver, load("dominant"), rng, options={"device": name})
-        for check in CHECKS:
-            check(client, power_law(rng, 100000), options={"device": name})
 
 
 def test_from_the_command_line(daemon, load, rng):
@@ -151,5 +152,7 @@ def test_from_the_command_line(daemon, load, rng):
     scipy.io.mmwrite(daemon.folder / "A.mtx", a)
     np.save(daemon.folder / "b.npy", b)
     files = [f"A={daemon.folder}/A.mtx", f"b={daemon.folder}/b.npy"]
-    daemon.hc_submit("sparse", EXAMPLES / "cg.hsp", *files, "tol=1e-12", "-o", daemon.folder / "x.npy")
+    daemon.hc_submit(
+        "sparse", EXAMPLES / "cg.hsp", *files, "tol=1e-12", "-o", daemon.folder / "x.npy"
+    )
     np.testing.assert_allclose(a @ np.load(daemon.folder / "x.npy"), b, atol=1e-10)

@@ -2,11 +2,11 @@
 
 import pytest
 from harness import refused
-from language import SHAPES, assert_same, run
+from language import SHAPES, assert_same, has_gpu, run
 from language.generator import make_case
 
-QUICK = {"cpu": 3, "as-gpu": 0, "two-devices": 0}
-FULL = {"cpu": 30, "as-gpu": 4, "two-devices": 4}
+QUICK = {"cpu": 3, "as-gpu": 0, "two-devices": 0, "gpu": 6}
+FULL = {"cpu": 30, "as-gpu": 4, "two-devices": 4, "gpu": 30 * has_gpu()}
 
 
 def compare(client, seed, dtype, options, statements=6):

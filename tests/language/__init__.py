@@ -1,8 +1,11 @@
 """For tests of the sparse language: running programs, and what to compare them with."""
 
+import functools
+
 import numpy as np
+import pytest
 import scipy.sparse
-from harness import ROOT, Ref
+from harness import ROOT, Daemon, Ref
 from harness.arrays import csr, from_inline
 
 EXAMPLES = ROOT / "examples/sparse"
@@ -12,7 +15,19 @@ SHAPES = {
     "cpu": ({}, {}),
     "as-gpu": ({"config": "[device cpu]\nclass = gpu\n"}, {}),
     "two-devices": ({"cpus": 2}, {"device": "all"}),
+    "gpu": ({"all_drivers": True, "config": "[device cpu]\nenabled = no\n"}, {}),
 }
+
+
+@functools.cache
+def has_gpu():
+    with Daemon(all_drivers=True) as daemon:
+        return "gpu0" in daemon.connect().devices()
+
+
+def shapes(*slow):
+    """Parameters for the CPU, for a real GPU if there is one, and for those in a full run."""
+    return ["cpu", *["gpu"] * has_gpu(), *(pytest.param(s, marks=pytest.mark.full) for s in slow)]
 
 
 def example(name):

@@ -224,9 +224,8 @@ bool bind_arguments(struct procedure *procedure, const struct syntax *syntax, st
             return false;
     }
     facts->dtype = binding.has_float32 && !binding.has_other_floats ? DTYPE_FLOAT32 : DTYPE_FLOAT64;
-    for (int i = 0; i < syntax->symbol_count; i++)
-        if (syntax->symbols[i]->role == ROLE_OUTPUT &&
-            !add_output(&binding, syntax->symbols[i], error))
+    for (const struct declaration *each = syntax->declarations; each; each = each->next)
+        if (each->role == ROLE_OUTPUT && !add_output(&binding, each->name.word->symbol, error))
             return false;
     return true;
 }
