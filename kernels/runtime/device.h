@@ -1,6 +1,7 @@
 /* An OpenCL device that this process has opened. */
 #pragma once
 
+#include "kernels/runtime/tuning.h"
 #include "proto/device.h"
 #include "proto/error.h"
 
@@ -28,6 +29,7 @@ struct device {
     cl_command_queue compute; /* in order, with profiling */
     struct programs *programs;
     struct scratch scratch;
+    struct tuning tuning;
 };
 
 /* Commands on other queues that a command must follow. */

@@ -21,7 +21,7 @@ static const struct shape {
 };
 
 struct fitted {
-    const struct shape *shape;
+    struct shape shape;
     cl_kernel kernel;
 };
 
@@ -77,10 +77,16 @@ static bool fit(struct device *device, enum dtype dtype, struct fitted *fitted, 
 {
     struct error reason = {0};
 
-    for (fitted->shape = shapes; fitted->shape < shapes + COUNT_OF(shapes); fitted->shape++)
-        if (may_fit(fitted->shape, device, dtype) &&
-            (fitted->kernel = get_kernel(device, dtype, fitted->shape, &reason)))
+    for (size_t i = 0; i < COUNT_OF(shapes); i++) {
+        struct shape *shape = &fitted->shape;
+
+        *shape = shapes[i];
+        shape->item_rows = (int)tuning_value(&device->tuning, KNOB_TRIANGLE_ROWS, shape->item_rows);
+        shape->step = (int)tuning_value(&device->tuning, KNOB_TRIANGLE_STEP, shape->step);
+        if (may_fit(shape, device, dtype) &&
+            (fitted->kernel = get_kernel(device, dtype, shape, &reason)))
             return true;
+    }
     if (reason.code == ERROR_NONE)
         return error_set(error, ERROR_NO_DEVICE,
                          "%s of local memory is too little for a %s triangle",
@@ -100,7 +106,8 @@ static int64_t largest_order(const struct launch *launch, struct error *error)
 {
     struct fitted fitted;
 
-    return fit(launch->device, launch->call->dtype, &fitted, error) ? shape_order(fitted.shape) : 0;
+    return fit(launch->device, launch->call->dtype, &fitted, error) ? shape_order(&fitted.shape)
+                                                                    : 0;
 }
 
 static bool enqueue(struct launch *launch, const struct triangle *leaf, struct error *error)
@@ -111,8 +118,8 @@ static bool enqueue(struct launch *launch, const struct triangle *leaf, struct e
     if (!fit(launch->device, launch->call->dtype, &fitted, error))
         return false;
 
-    struct grid grid = {.groups = {CEIL_DIV(leaf->x.rows, group_lines(fitted.shape))},
-                        .local = {group_items(fitted.shape)}};
+    struct grid grid = {.groups = {CEIL_DIV(leaf->x.rows, group_lines(&fitted.shape))},
+                        .local = {group_items(&fitted.shape)}};
     return launch_kernel(launch, fitted.kernel, &grid, arguments, COUNT_OF(arguments), error);
 }
 

@@ -94,6 +94,11 @@ static struct arguments reduce_arguments(const struct pass *pass)
                                ARG(pass->reduction), ELEMENT_ARG(pass->initial)}};
 }
 
+static int64_t reduce_depth(const struct device *device)
+{
+    return tuning_value(&device->tuning, KNOB_REDUCE_DEPTH, REDUCE_DEPTH);
+}
+
 static cl_kernel get_kernel(const struct pass *pass, const char *name, struct error *error)
 {
     struct recipe recipe =
@@ -101,7 +106,7 @@ static cl_kernel get_kernel(const struct pass *pass, const char *name, struct er
     struct program *program;
 
     text_append(recipe.options, sizeof recipe.options, " -DMAP_DEPTH=%d -DREDUCE_DEPTH=%d",
-                MAP_DEPTH, REDUCE_DEPTH);
+                MAP_DEPTH, (int)reduce_depth(pass->device));
     program = program_get(pass->device, &recipe, error);
     return program ? program_kernel(program, name, error) : NULL;
 }
@@ -161,12 +166,14 @@ bool vector_reduce_prepare(struct device *device, const struct call *call, struc
 }
 
 /* Depends on the count and the device alone. */
-static int64_t reduce_stretch(const struct packet_shape *shape, int64_t count)
+static int64_t reduce_stretch(const struct pass *pass, int64_t count)
 {
+    const struct packet_shape *shape = &pass->shape;
+    int64_t groups = tuning_value(&pass->device->tuning, KNOB_REDUCE_GROUPS, REDUCE_GROUPS);
     int64_t least = (shape->is_cpu ? CPU_STRETCH_BYTES : GPU_REDUCE_STRETCH_BYTES) / shape->size;
-    int64_t step = REDUCE_DEPTH * shape->items * shape->width;
+    int64_t step = reduce_depth(pass->device) * shape->items * shape->width;
 
-    return ROUND_UP(MAX(least, CEIL_DIV(count, REDUCE_GROUPS)), step);
+    return ROUND_UP(MAX(least, CEIL_DIV(count, groups)), step);
 }
 
 bool vector_reduce_enqueue(struct launch *launch, struct error *error)
@@ -175,7 +182,7 @@ bool vector_reduce_enqueue(struct launch *launch, struct error *error)
     int output = call_output(call);
     const struct operand *x = &call->operands[VECTOR_X], *value = &call->operands[output];
     struct pass pass = pass_for(launch->device, call);
-    int64_t count = x->view.shape[0], stretch = reduce_stretch(&pass.shape, count);
+    int64_t count = x->view.shape[0], stretch = reduce_stretch(&pass, count);
     int64_t groups = MAX(CEIL_DIV(count, stretch), 1);
     struct scratch *scratch;
 
@@ -198,7 +205,7 @@ bool vector_reduce_enqueue(struct launch *launch, struct error *error)
     if (groups == 1)
         return run(launch, &pass, "reduce_vectors", 1, reduce_arguments(&pass), error);
 
-    scratch = launch_scratch(launch, REDUCE_GROUPS * TALLY_BYTES, error);
+    scratch = launch_scratch(launch, MAX(groups, REDUCE_GROUPS) * TALLY_BYTES, error);
     if (!scratch)
         return false;
     pass.tallies = scratch->memory;

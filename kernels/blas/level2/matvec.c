@@ -69,7 +69,7 @@ static bool is_direct(const struct sweeper *sweeper, int64_t outputs)
         return true;
     if (diagonals < terms && diagonals <= NARROW_BAND)
         return true;
-    return sweep->is_along && terms <= sweeper->tuning->direct_terms;
+    return sweep->is_along && terms <= sweeper->tuning.direct_terms;
 }
 
 static bool run_directly(struct sweeper sweeper, struct error *error)
@@ -138,7 +138,7 @@ bool matvec_multiply(struct sweeper sweeper, int64_t outputs, struct error *erro
 
     sweep->slots = 1;
     if (!directly)
-        sweeper_cut(&sweeper, outputs, sweeper.shape.units * sweeper.tuning->tiles_per_unit);
+        sweeper_cut(&sweeper, outputs, sweeper.shape.units * sweeper.tuning.tiles_per_unit);
     sweep->is_partial = sweep->slots > 1 || sweep->diagonal != DIAGONAL_NONE;
     if (sweep->is_partial)
         batch = ROUND_DOWN(sweeper.partial_count / sweep->slots, sweeper.shape.width);
@@ -161,7 +161,7 @@ static int64_t cut_mirrored(struct sweeper *sweeper, int64_t side)
 
     /* Half of a triangle's tiles are empty. */
     sweep->outputs = sweep->terms = (struct bounds){0, side};
-    sweeper_cut(sweeper, side, 2 * sweeper->shape.units * sweeper->tuning->tiles_per_unit);
+    sweeper_cut(sweeper, side, 2 * sweeper->shape.units * sweeper->tuning.tiles_per_unit);
     return side * (sweep->slots + CEIL_DIV(side, sweep->block));
 }
 

@@ -20,7 +20,7 @@ static bool eliminate(struct sweeper sweeper, struct bounds found, struct bounds
 static bool solve(struct sweeper *sweeper, struct bounds unknowns, struct error *error)
 {
     struct sweep *sweep = &sweeper->sweep;
-    int64_t leaf = sweeper->tuning->substitutions, count = bounds_count(unknowns);
+    int64_t leaf = sweeper->tuning.substitutions, count = bounds_count(unknowns);
     int64_t middle = unknowns.first + ROUND_UP(count / 2, leaf);
     struct bounds low = {unknowns.first, middle}, high = {middle, unknowns.end};
     struct bounds first = sweep->is_backward ? high : low, second = sweep->is_backward ? low : high;

@@ -61,11 +61,21 @@ static struct arguments arguments_of(const struct sweeper *sweeper)
                                ELEMENT_ARG(sweeper->alpha), ELEMENT_ARG(sweeper->beta)}};
 }
 
+static struct sweep_tuning tuning_for(const struct device *device)
+{
+    struct sweep_tuning tuning = device_is_cpu(device) ? cpu_tuning : gpu_tuning;
+
+    tuning.lines = tuning_value(&device->tuning, KNOB_SWEEP_LINES, tuning.lines);
+    tuning.strip_bytes = tuning_value(&device->tuning, KNOB_SWEEP_STRIP_BYTES, tuning.strip_bytes);
+    tuning.tiles_per_unit = tuning_value(&device->tuning, KNOB_SWEEP_TILES, tuning.tiles_per_unit);
+    return tuning;
+}
+
 static struct sweeper sweeper_empty(const struct device *device, enum dtype dtype)
 {
     return (struct sweeper){
         .shape = packet_shape_for(device, dtype),
-        .tuning = device_is_cpu(device) ? &cpu_tuning : &gpu_tuning,
+        .tuning = tuning_for(device),
         .sweep = {.members = 1},
         .alpha = element_from(dtype, (struct scalar){1, 0}),
         .beta = element_from(dtype, (struct scalar){0, 0}),
@@ -77,7 +87,7 @@ static int64_t sum_packets(const struct sweeper *sweeper)
 {
     const struct packet_shape *shape = &sweeper->shape;
 
-    return shape->is_cpu ? sweeper->tuning->strip_bytes / shape->size / shape->width : shape->items;
+    return shape->is_cpu ? sweeper->tuning.strip_bytes / shape->size / shape->width : shape->items;
 }
 
 static cl_kernel get_kernel(struct device *device, const struct sweeper *sweeper,
@@ -89,7 +99,7 @@ static cl_kernel get_kernel(struct device *device, const struct sweeper *sweeper
     struct program *program;
 
     text_append(recipe.options, sizeof recipe.options, " -DLINES=%d -DSUM_PACKETS=%d",
-                (int)sweeper->tuning->lines, (int)sum_packets(sweeper));
+                (int)sweeper->tuning.lines, (int)sum_packets(sweeper));
     program = program_get(device, &recipe, error);
     return program ? program_kernel(program, kernels[kernel].name, error) : NULL;
 }
@@ -204,8 +214,8 @@ static void cut_along(struct sweeper *sweeper)
 
     sweep->members =
         power_covering(MAX(packets / MEMBER_PACKETS, MIN(packets, SMALL_TEAM)), shape->items);
-    lines = shape->items / sweep->members * sweeper->tuning->lines;
-    sweep->block = ROUND_UP(CEIL_DIV(sweeper->tuning->tile_bytes, length * shape->size), lines);
+    lines = shape->items / sweep->members * sweeper->tuning.lines;
+    sweep->block = ROUND_UP(CEIL_DIV(sweeper->tuning.tile_bytes, length * shape->size), lines);
 }
 
 /* Teams are as wide as a strip, or wider if there are too few lines for them all. */
@@ -213,9 +223,9 @@ static void cut_across(struct sweeper *sweeper, int64_t outputs)
 {
     const struct packet_shape *shape = &sweeper->shape;
     struct sweep *sweep = &sweeper->sweep;
-    int64_t strip = sweeper->tuning->strip_bytes / shape->size / shape->width;
+    int64_t strip = sweeper->tuning.strip_bytes / shape->size / shape->width;
     int64_t packets = CEIL_DIV(outputs, shape->width);
-    int64_t teams = CEIL_DIV(sweeper_reach(sweeper, 1), sweeper->tuning->lines);
+    int64_t teams = CEIL_DIV(sweeper_reach(sweeper, 1), sweeper->tuning.lines);
 
     sweep->members = power_covering(MIN(packets, MAX(strip, shape->items / teams)), shape->items);
     sweep->block = sweep->members * shape->width;
@@ -234,8 +244,8 @@ void sweeper_cut(struct sweeper *sweeper, int64_t outputs, int64_t tiles)
     else
         cut_across(sweeper, outputs);
     step = sweep->is_along ? sweep->members * shape->width
-                           : shape->items / sweep->members * sweeper->tuning->lines;
-    least = CEIL_DIV(sweeper->tuning->tile_bytes, MIN(sweep->block, outputs) * shape->size);
+                           : shape->items / sweep->members * sweeper->tuning.lines;
+    least = CEIL_DIV(sweeper->tuning.tile_bytes, MIN(sweep->block, outputs) * shape->size);
 
     /* A first slot that follows the band begins on the packet before it. */
     reach = sweep->is_mirrored ? bounds_count(sweep->terms) : sweeper_reach(sweeper, sweep->block);

@@ -58,7 +58,7 @@ struct sweep_tuning {
 struct sweeper {
     struct launch *launch;
     struct packet_shape shape;
-    const struct sweep_tuning *tuning;
+    struct sweep_tuning tuning;
     cl_mem a, x, y, partials;
     int64_t partial_count; /* the elements that `partials` holds */
     struct sweep sweep;
