@@ -23,8 +23,8 @@ class Terminal:
 
     def __init__(self, daemon, columns, rows):
         self.command = [shutil.which("tmux"), "-u", "-f", "/dev/null", "-S", daemon.folder / "tmux"]
-        self.env = daemon.env | {"PATH": f"{BUILD / 'bin'}:{os.defpath}", "PS1": "ready> "}
-        self.tmux("new-session", "-d", "-x", columns, "-y", rows, "sh")
+        self.env = daemon.env | {"PATH": f"{BUILD / 'bin'}:{os.defpath}"}
+        self.tmux("new-session", "-d", "-x", columns, "-y", rows, "PS1='ready> ' sh")
         self.shows("ready>")
 
     def tmux(self, *words):
