@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from conformance import Target
 from harness import Daemon, Sandbox, oclgrind_library
+from mapreduce_sites import site, site_daemons  # noqa: F401
 
 TEST_SECONDS = 240
 FULL_TEST_SECONDS = 1800

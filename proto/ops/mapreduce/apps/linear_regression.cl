@@ -44,6 +44,13 @@ hcd_value combine(hcd_value a, hcd_value b)
     return a;
 }
 
+bool iterate(hcd_emitter *out, hcd_pairs pairs)
+{
+    if (pairs.count == 0)
+        hcd_fail(out, "there are no rows");
+    return false;
+}
+
 /* Cholesky's method in place. Taking y's row along does the forward substitution. */
 bool factor(hcd_value *moments)
 {
