@@ -7,7 +7,9 @@ import pytest
 from harness.pairs import SETTINGS, Site
 
 # The common table lets a work-item read a word plainly while another sets it atomically.
-SIMULATOR_FAULT = re.compile(r"Invalid .*|Write-write data race.*\s+Kernel: \w+|Read-write data race.*\s+Kernel: \w+")
+SIMULATOR_FAULT = re.compile(
+    r"Invalid .*|Write-write data race.*\s+Kernel: \w+|Read-write data race.*\s+Kernel: \w+"
+)
 
 
 def everywhere(*quick, but=()):

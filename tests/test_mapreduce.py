@@ -96,7 +96,8 @@ def test_combine_needs_no_identity(site, rng):
 
         void map(hcd_emitter *out, hcd_bytes record) {
             global const uchar *b = record.data;
-            hcd_emit(out, (hcd_key){{b[0] | b[1] << 8, b[2] | b[3] << 8}}, as_ulong(vload8(0, b + 4)));
+            hcd_key key = {{b[0] | b[1] << 8, b[2] | b[3] << 8}};
+            hcd_emit(out, key, as_ulong(vload8(0, b + 4)));
         }
 
         ulong combine(ulong a, ulong b) { return min(a, b); }"""
@@ -148,7 +149,8 @@ def test_values_of_any_length_are_combined_and_reduced(site, rng):
         void reduce(hcd_emitter *out, hcd_bytes key, hcd_values values) {
             hcd_bytes last = hcd_value_of(values, 0);
             hcd_bytes size = hcd_join(out, hcd_text(out, "size"), "", hcd_param(out, between));
-            hcd_yield(out, hcd_join(out, last, ", ", hcd_join(out, size, "", hcd_decimal(out, -(long)last.size))));
+            size = hcd_join(out, size, "", hcd_decimal(out, -(long)last.size));
+            hcd_yield(out, hcd_join(out, last, ", ", size));
         }"""
     lines = [b"", *random_words(rng, site.size // 20)]
     lasts = [(key, max(values)) for key, values in grouped((x[:3], x[3:]) for x in lines)]
@@ -165,7 +167,8 @@ def test_pairs_without_a_reduce_are_sorted_stably(site, rng, mode):
         #pragma hcd mode {mode}
 
         void map(hcd_emitter *out, hcd_bytes line) {{
-            hcd_emit(out, hcd_word(line, 1), (hcd_value){{{{hcd_record_number(out), hcd_offset(out)}}}});
+            hcd_value place = {{{{hcd_record_number(out), hcd_offset(out)}}}};
+            hcd_emit(out, hcd_word(line, 1), place);
         }}"""
     text = random_text(rng, site.size)
     starts = [0, *(np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n")) + 1).tolist()]
@@ -185,7 +188,8 @@ HELPERS = """
     #pragma hcd param helper bytes
 
     void emit_bits(hcd_emitter *out, bool is_number, long bits) {
-        hcd_emit(out, hcd_record_number(out), is_number ? hcd_decimal(out, bits) : hcd_text(out, "no"));
+        hcd_bytes text = is_number ? hcd_decimal(out, bits) : hcd_text(out, "no");
+        hcd_emit(out, hcd_record_number(out), text);
     }
 
     void map(hcd_emitter *out, hcd_bytes line) {
@@ -224,7 +228,9 @@ def test_fields(site, rng):
     rows = [[cell.replace('"', '""') for cell in row] or [""] for row in csv.reader(lines)]
     assert helped(site, "quoted", lines) == rows
     assert helped(site, "field", lines) == [[(x + ",,").split(",")[2].strip()] for x in lines]
-    assert helped(site, "find", lines) == [[str(x.find(",")) if x[:1] == "a" else "no"] for x in lines]
+    assert helped(site, "find", lines) == [
+        [str(x.find(",")) if x[:1] == "a" else "no"] for x in lines
+    ]
 
 
 @everywhere("cpu")

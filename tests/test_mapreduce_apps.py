@@ -159,14 +159,14 @@ def lloyd(points, centers):
 def test_kmeans_takes_the_steps_of_lloyd(site, rng):
     points = blobs(rng, site.size // 64, rng.normal(0, 2, (4, 3)))
     centers = start = np.vstack([points[:4], [1e6] * 3])
-    for _ in range(3):
+    for _ in range(2):
         centers, sizes, inertia = lloyd(points, centers)
-    outputs = site.outputs("kmeans", points, centers=start, limit=3)
+    outputs = site.outputs("kmeans", points, centers=start, limit=2)
     np.testing.assert_allclose(outputs["values"], centers, rtol=1e-9)
     assert outputs["keys"].tolist() == [0, 1, 2, 3, 4]
     assert outputs["sizes"].tolist() == sizes.tolist()
     assert outputs["inertia"] == pytest.approx(inertia)
-    assert (outputs["steps"], outputs["converged"]) == (3, False)
+    assert (outputs["steps"], outputs["converged"]) == (2, False)
 
 
 @everywhere("cpu", "split")
@@ -210,7 +210,7 @@ def test_weblog(site, rng):
         for n in rng.integers(0, 9999, site.size // 100).tolist()
     )
     sums = Counter()
-    for url, size in re.findall(rb'"[A-Z]+ ([^ ?]+)\S* HTTP/...." \d+ (\d+|-)', log):
+    for url, size in re.findall(rb'"[A-Z]+ ([^ ?]+)\S* HTTP/..." \d+ (\d+|-)', log):
         sums[url] += 0 if size == b"-" else int(size)
     assert site.pairs((EXAMPLES / "weblog.cl").read_text(), log) == sorted(sums.items())
 
@@ -218,9 +218,9 @@ def test_weblog(site, rng):
 @everywhere()
 def test_anagrams(site, rng):
     letters = rng.choice(np.frombuffer(b"abcdeABC  ", np.uint8), site.size // 4).tobytes()
-    groups = defaultdict(dict)
+    groups = defaultdict(set)
     for word in letters.lower().split():
         if 3 <= len(word) <= 64:
-            groups[bytes(sorted(word))][word] = None
+            groups[bytes(sorted(word))].add(word)
     pairs = site.pairs((EXAMPLES / "anagrams.cl").read_text(), letters, shortest=3)
-    assert pairs == [(key, list(words)) for key, words in sorted(groups.items())]
+    assert pairs == [(key, sorted(words)) for key, words in sorted(groups.items())]

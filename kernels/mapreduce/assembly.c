@@ -45,7 +45,7 @@ static void write_constants(FILE *text, const struct session *session)
         {"HAS_COMPARE", program->has_compare},
         {"HAS_ITERATE", program->has_iterate},
         {"DESCENDS", program->order == KEYS_DESCENDING},
-        {"DROPS_REPEATS", program->is_distinct},
+        {"IS_DISTINCT", program->is_distinct},
     };
 
     for (size_t i = 0; i < COUNT_OF(constants); i++)
@@ -61,7 +61,7 @@ static void write_field(FILE *text, const char *name, struct mapreduce_field fie
         fprintf(text, "typedef struct { %s at[%u]; } %s;\n", scalar, field.length, name);
     else
         fprintf(text, "typedef %s %s;\n", field.bytes > 0 ? scalar : "hcd_bytes", name);
-    fprintf(text, "HCD_%s_FIELD(%s)\n", field.bytes > 0 ? "FIXED" : "VARYING", name);
+    fprintf(text, "HCD_%s_FIELD(%s, %s)\n", field.bytes > 0 ? "FIXED" : "VARYING", name, scalar);
 }
 
 static void write_types(FILE *text, const struct mapreduce_setup *setup)
@@ -73,7 +73,8 @@ static void write_types(FILE *text, const struct mapreduce_setup *setup)
     write_field(text, "hcd_key", setup->key);
     write_field(text, "hcd_value", value);
     if (value.length > 0 && result.length == value.length && result.dtype == value.dtype)
-        fputs("typedef hcd_value hcd_result;\nHCD_FIXED_FIELD(hcd_result)\n", text);
+        fprintf(text, "typedef hcd_value hcd_result;\nHCD_FIXED_FIELD(hcd_result, %s)\n",
+                mapreduce_scalar_name(result.dtype));
     else
         write_field(text, "hcd_result", result);
 }
@@ -193,7 +194,15 @@ bool assembly_build(struct session *session, struct error *error)
                              source + (strncmp(source, BYTE_ORDER_MARK, 3) == 0 ? 3 : 0)};
     session->program =
         engine_build(session->call, sources, COUNT_OF(sources), "-cl-std=CL1.2", error);
-    /*DEBUG*/ if (getenv("POCL_MR")) { char n[999]; sprintf(n, "%s/mr-%s-%d.cl", getenv("HOME"), session->setup->program.file, session->form.is_cpu); FILE *f = fopen(n, "w"); fputs(sources[0], f); fputs(sources[1], f); fclose(f); }
+    /*DEBUG*/ if (getenv("POCL_MR")) {
+        char n[999];
+        sprintf(n, "%s/mr-%s-%d.cl", getenv("HOME"), session->setup->program.file,
+                session->form.is_cpu);
+        FILE *f = fopen(n, "w");
+        fputs(sources[0], f);
+        fputs(sources[1], f);
+        fclose(f);
+    }
     if (!session->program && error->code == ERROR_BUILD_FAILED)
         rewrite_log(session, sources, error);
     free(framework);

@@ -7,8 +7,9 @@
 #define FIRST_CPU_TABLE_BYTES (512 * KIB)
 #define FIRST_COMMON_TABLE_BYTES (64 * MIB)
 #define SMALL_TABLE_BYTES (8 * MIB)
-#define BYTES_PER_TABLE (4 * KIB)     /* of input, that make one more worth having */
+#define BYTES_PER_TABLE (4 * KIB) /* of input, that make one more worth having */
 #define SLOTS_PER_WRITER 16
+#define REHEARSING_ITEMS 16
 
 static uint bits_within(uint64_t slots, uint least)
 {
@@ -74,8 +75,10 @@ static bool renew(struct session *session, struct combiner *combiner, cl_mem old
 {
     bool is_common = session->form.is_table_common;
 
-    /* A collision costs a CPU a mispredicted branch, so a table is kept sparse while that is cheap. */
-    bool is_sparse = session->form.is_cpu && is_small(combiner) && combiner->form.bits < combiner->most_bits;
+    /* A collision costs a CPU a mispredicted branch, so a table is kept sparse while that is cheap.
+     */
+    bool is_sparse =
+        session->form.is_cpu && is_small(combiner) && combiner->form.bits < combiner->most_bits;
     combiner->form.most_keys = 1U << (combiner->form.bits - (is_sparse ? 3 : 1));
     if (!session_reserve(session, &combiner->slots, slot_count(combiner) * combiner->slot_bytes,
                          "the table", error) ||
@@ -106,6 +109,17 @@ static bool open_tables(struct session *session, struct combiner *combiner, stru
            reserve_heap(session, combiner, error) && renew(session, combiner, NULL, 0, error);
 }
 
+/* The applications are known to pass, and are spared the kernel's build. */
+static bool rehearse(struct session *session, struct combiner *combiner,
+                     const struct argument *arguments, struct error *error)
+{
+    if (combiner->has_rehearsed || !session->setup->is_users)
+        return true;
+    combiner->has_rehearsed = true;
+    return session_launch(session, "hcd_rehearse", MIN(session->budget.items, REHEARSING_ITEMS),
+                          arguments, 1 + FEED_ARGUMENTS, error);
+}
+
 bool combiner_start(struct session *session, struct combiner *combiner, const struct feed *feed,
                     struct error *error)
 {
@@ -119,6 +133,7 @@ bool combiner_start(struct session *session, struct combiner *combiner, const st
         session->status.next_slice = 0;
     return (combiner->is_in_use || open_tables(session, combiner, error)) &&
            session_send_status(session, error) &&
+           rehearse(session, combiner, arguments + 5, error) &&
            session_launch(session, "hcd_map", combiner->items, arguments, COUNT_OF(arguments),
                           error);
 }
@@ -130,8 +145,7 @@ static bool grow_slots(struct session *session, struct combiner *combiner, struc
     uint more_bits = is_small(combiner) || !session->form.is_cpu ? 2 : 1;
 
     combiner->slots = (struct depot){0};
-    combiner->form.bits =
-        MIN(old_bits + more_bits, combiner->most_bits);
+    combiner->form.bits = MIN(old_bits + more_bits, combiner->most_bits);
 
     bool succeeded = renew(session, combiner, old.memory, old_bits, error);
     session_release(session, &old);

@@ -10,6 +10,7 @@ struct combiner {
     uint most_bits;
     uint64_t slot_bytes;
     struct depot slots, heap, places;
+    bool has_rehearsed;
     bool is_in_use; /* it is ready for pairs, and may hold some */
 };
 

@@ -86,11 +86,13 @@ static bool end_merging(struct session *session, struct reducer *reducer, struct
 static bool group(const struct session *session, struct reducer *reducer, enum reducer_stage then,
                   struct error *error)
 {
+    const struct mapreduce_program *program = &session->setup->program;
     uint64_t begin = reducer->next, count = reducer->from.keys.count;
+    bool are_yields = program->has_reduce && then == REDUCER_DONE;
 
     reducer->next = MIN(begin + GROUPED_AT_ONCE, count);
     if (!run_group(&reducer->result, &reducer->from, begin, reducer->next,
-                   session->setup->program.is_distinct, error))
+                   program->is_distinct && !are_yields, error))
         return false;
     if (reducer->next == count)
         enter(session, reducer, then);

@@ -173,7 +173,23 @@ bool session_launch(struct session *session, const char *kernel, uint64_t items,
     cl_kernel handle = stay_kernel(session->call->stay, session->program, kernel, error);
     struct grid grid = {{CEIL_DIV(MAX(items, 1), session->form.lanes)}, {session->form.lanes}};
 
-    /*DEBUG*/ if (getenv("POCL_MR")) { static FILE *f; static double last; if (!f) { char n[999]; sprintf(n, "%s/mr.log", getenv("HOME")); f = fopen(n, "w"); } engine_wait(session->call, error); double t = session_now(); bool ok = launch_kernel(session->call->launch, handle, &grid, arguments, count, error) && engine_wait(session->call, error); fprintf(f, "%s %.3f %.3f\n", kernel, (session_now() - t) * 1e3, (t - last) * 1e3); last = session_now(); fflush(f); return ok; }
+    /*DEBUG*/ if (getenv("POCL_MR")) {
+        static FILE *f;
+        static double last;
+        if (!f) {
+            char n[999];
+            sprintf(n, "%s/mr.log", getenv("HOME"));
+            f = fopen(n, "w");
+        }
+        engine_wait(session->call, error);
+        double t = session_now();
+        bool ok = launch_kernel(session->call->launch, handle, &grid, arguments, count, error) &&
+                  engine_wait(session->call, error);
+        fprintf(f, "%s %.3f %.3f\n", kernel, (session_now() - t) * 1e3, (t - last) * 1e3);
+        last = session_now();
+        fflush(f);
+        return ok;
+    }
     return handle && launch_kernel(session->call->launch, handle, &grid, arguments, count, error);
 }
 
@@ -221,8 +237,8 @@ bool session_read_status(struct session *session, struct error *error)
         return true;
     case HCD_INCONSISTENT:
         return error_set(error, ERROR_PROGRAM_FAILED,
-                         "%s: %s emitted differently the second time; it runs once to count and "
-                         "once to write, so it must depend on its arguments alone",
+                         "%s: %s emitted differently the second time; it may run more than once, "
+                         "so it must depend on its arguments alone",
                          file, function);
     case HCD_DISORDERED:
         return error_set(error, ERROR_PROGRAM_FAILED, "%s: compare is no consistent order", file);

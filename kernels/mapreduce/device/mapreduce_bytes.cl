@@ -96,7 +96,8 @@ HCD_INLINE char16 hcd_load_vector(global const uchar *data)
 /* Beyond `size` it holds anything. */
 HCD_INLINE char16 hcd_load_stride(global const uchar *data, uint size)
 {
-    return hcd_can_read(data, size, 16) ? hcd_load_vector(data) : as_char16(hcd_load_two(data, size));
+    return hcd_can_read(data, size, 16) ? hcd_load_vector(data)
+                                        : as_char16(hcd_load_two(data, size));
 }
 
 HCD_INLINE uint hcd_bits_of(char16 marks)

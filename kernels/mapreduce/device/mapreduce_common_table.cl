@@ -207,15 +207,16 @@ HCD_INLINE bool hcd_add(struct hcd_table *table, const hcd_key *key, const hcd_v
 }
 
 /* Declares `name`, for the work-item. It must be closed by all of them. */
-#define HCD_OPEN_TABLE(name, form, all_slots, words, status, own_keys)               \
-    local uint owners[HCD_LOCAL_CELLS];                                                   \
-    local ulong cells[HCD_LOCAL_CELLS];                                                   \
-    struct hcd_table name = {all_slots, form.bits, form.most_keys, {words, form.heap_words, status}, \
-                             owners,    cells,     HCD_NOWHERE};                          \
-    for (uint i = get_local_id(0); i < HCD_LOCAL_CELLS; i += HCD_LANES) {                 \
-        owners[i] = HCD_NOWHERE;                                                          \
-        cells[i] = 0;                                                                     \
-    }                                                                                     \
+#define HCD_OPEN_TABLE(name, form, all_slots, words, status, own_keys)          \
+    local uint owners[HCD_LOCAL_CELLS];                                         \
+    local ulong cells[HCD_LOCAL_CELLS];                                         \
+    struct hcd_table name = {                                                   \
+        all_slots, form.bits, form.most_keys, {words, form.heap_words, status}, \
+        owners,    cells,     HCD_NOWHERE};                                     \
+    for (uint i = get_local_id(0); i < HCD_LOCAL_CELLS; i += HCD_LANES) {       \
+        owners[i] = HCD_NOWHERE;                                                \
+        cells[i] = 0;                                                           \
+    }                                                                           \
     barrier(CLK_LOCAL_MEM_FENCE)
 
 HCD_INLINE uint hcd_close_table(struct hcd_table *table)

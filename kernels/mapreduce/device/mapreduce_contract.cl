@@ -54,7 +54,7 @@ struct hcd_place {
 
 struct hcd_table_form {
     uint tables;
-    uint bits; /* each has 2^bits slots */
+    uint bits;      /* each has 2^bits slots */
     uint most_keys; /* in each; half of that or less */
     uint heap_words;
 };

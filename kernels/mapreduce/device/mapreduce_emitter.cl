@@ -15,6 +15,8 @@ struct hcd_emitter {
     ulong emitted; /* for this record */
     ulong skipped; /* how many of those to pass over: all, once the table is full */
     uint taken;    /* by the table, before it was full */
+    bool is_rehearsing;
+    ulong digest; /* of what a rehearsal emitted */
 #endif
 };
 
@@ -66,7 +68,10 @@ HCD_INLINE void hcd_emit(hcd_emitter *out, hcd_key key, hcd_value value)
     }
     hcd_normalize(&key);
 #if HCD_HAS_TABLE
-    if (out->emitted++ >= out->skipped && !hcd_add(out->table, &key, &value)) {
+    if (out->is_rehearsing) {
+        HCD_DIGEST(hcd_key, &key, out->digest);
+        HCD_DIGEST(hcd_value, &value, out->digest);
+    } else if (out->emitted++ >= out->skipped && !hcd_add(out->table, &key, &value)) {
         out->taken = out->emitted - 1;
         out->skipped = ULONG_MAX;
     }

@@ -39,7 +39,10 @@ struct hcd_reader {
 HCD_INLINE struct hcd_reader hcd_reader_at(struct hcd_piece piece, global const uchar *data,
                                            struct hcd_place place)
 {
-    return (struct hcd_reader){data, piece.size, place.at, hcd_slice_end(piece, place.slice),
+    return (struct hcd_reader){data,
+                               piece.size,
+                               place.at,
+                               hcd_slice_end(piece, place.slice),
                                {data + place.at, piece.size - place.at}};
 }
 
@@ -84,6 +87,9 @@ HCD_INLINE void hcd_map_record(hcd_emitter *out, struct hcd_piece piece, uint st
         HCD_EMITTER_ARGUMENTS
 
 #if HCD_HAS_TABLE
+
+#define HCD_REHEARSED_RECORDS 8 /* by each work-item */
+#define HCD_REHEARSED_SIZE 4096
 
 /* False if it stopped short, at `place`. */
 HCD_INLINE bool hcd_map_slice(hcd_emitter *out, struct hcd_piece piece, global const uchar *data,
@@ -130,6 +136,33 @@ kernel void hcd_map(struct hcd_table_form form, global struct hcd_slot *slots, g
                             items + (HCD_IS_CPU ? atomic_inc(&status->next_slice) : place.slice));
     place.keys = hcd_close_table(&table);
     places[item] = place;
+}
+
+/*
+ * With a table nothing is counted, and a record is mapped again only if the table fills up during
+ * it. This maps a few twice, so that a map that varies fails on a small input as on a large one.
+ */
+kernel void hcd_rehearse(global struct hcd_status *status, HCD_MAP_ARGUMENTS)
+{
+    global const uchar *data = input + piece.offset;
+    hcd_emitter out = hcd_emitter_for(HCD_MAP, piece.round, status, params, scratch);
+    struct hcd_place place = hcd_enter_slice(piece, data, numbers, get_global_id(0));
+    struct hcd_reader reader = hcd_reader_at(piece, data, place);
+    uint start;
+    hcd_record record;
+
+    out.is_rehearsing = true;
+    for (uint i = 0; i < HCD_REHEARSED_RECORDS && hcd_read(&reader, &start, &record); i++) {
+        ulong earlier = 0;
+
+        for (volatile uint pass = 0; pass < 2 && record.size <= HCD_REHEARSED_SIZE; pass++) {
+            out.digest = 0;
+            hcd_map_record(&out, piece, start, place.number + i, record);
+            if (pass > 0 && out.digest != earlier)
+                hcd_raise(status, HCD_INCONSISTENT, HCD_MAP);
+            earlier = out.digest;
+        }
+    }
 }
 
 kernel void hcd_harvest(HCD_PRODUCER_ARGUMENTS, struct hcd_table_form form,

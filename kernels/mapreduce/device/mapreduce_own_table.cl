@@ -97,8 +97,8 @@ HCD_INLINE void hcd_empty_queue(struct hcd_table *table)
         if (hcd_is_likely(home->head == head) && hcd_is_likely(home->tail == tail))
             home->value = combine(home->value, next->pair.value);
         else
-        hcd_settle(table, hcd_find_short(table->slots, table->bits, next->at, head, tail), head,
-                   tail, &next->pair.value);
+            hcd_settle(table, hcd_find_short(table->slots, table->bits, next->at, head, tail), head,
+                       tail, &next->pair.value);
     }
     table->queued = 0;
 }
@@ -161,10 +161,15 @@ HCD_INLINE bool hcd_add(struct hcd_table *table, const hcd_key *key, const hcd_v
 }
 
 /* Declares `name`, for the work-item. It must be closed by all of them. */
-#define HCD_OPEN_TABLE(name, form, all_slots, words, status, own_keys)                    \
-    struct hcd_queued queue[HCD_QUEUES ? HCD_QUEUED_PAIRS : 1];                                \
-    struct hcd_table name = {all_slots + (get_global_id(0) << form.bits), form.bits, own_keys, form.most_keys, \
-                             {words, form.heap_words, status},       queue,     0}
+#define HCD_OPEN_TABLE(name, form, all_slots, words, status, own_keys)    \
+    struct hcd_queued queue[HCD_QUEUES ? HCD_QUEUED_PAIRS : 1];           \
+    struct hcd_table name = {all_slots + (get_global_id(0) << form.bits), \
+                             form.bits,                                   \
+                             own_keys,                                    \
+                             form.most_keys,                              \
+                             {words, form.heap_words, status},            \
+                             queue,                                       \
+                             0}
 
 /* Returns how many keys it holds. Each launch may add a queue's worth, so the host must know. */
 HCD_INLINE uint hcd_close_table(struct hcd_table *table)

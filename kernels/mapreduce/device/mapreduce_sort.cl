@@ -7,38 +7,12 @@
 
 #define HCD_KEY_LENGTH (HCD_KEY_BYTES / sizeof(hcd_key_element))
 
-/* A number that is ordered as the key's element is. */
-HCD_INLINE ulong hcd_rank(const hcd_key *key, uint index)
-{
-    hcd_key_element element = ((const hcd_key_element *)key)[index];
-
-#if HCD_KEY_IS_FLOAT
-    union {
-        hcd_key_element element;
-        int narrow;
-        long wide;
-    } both = {element};
-    long bits = sizeof element == 4 ? both.narrow : both.wide;
-    return bits < 0 ? ~bits : bits ^ LONG_MIN;
-#else
-    return (hcd_key_element)-1 < 0 ? (long)element ^ LONG_MIN : element;
-#endif
-}
-
-HCD_INLINE int hcd_compare_keys(hcd_key a, hcd_key b)
-{
-    for (uint i = 0; i < HCD_KEY_LENGTH; i++)
-        if (hcd_rank(&a, i) != hcd_rank(&b, i))
-            return hcd_rank(&a, i) < hcd_rank(&b, i) ? -1 : 1;
-    return 0;
-}
-
 HCD_INLINE struct hcd_entry hcd_entry_for(struct hcd_column keys, uint pair)
 {
     hcd_key key = hcd_key_get(keys, pair);
-    ulong second = HCD_KEY_LENGTH > 1 ? hcd_rank(&key, HCD_KEY_LENGTH > 1) : 0;
+    ulong second = HCD_KEY_LENGTH > 1 ? hcd_key_rank(&key, HCD_KEY_LENGTH > 1) : 0;
 
-    return (struct hcd_entry){hcd_rank(&key, 0), min(second, (ulong)UINT_MAX), pair};
+    return (struct hcd_entry){hcd_key_rank(&key, 0), min(second, (ulong)UINT_MAX), pair};
 }
 
 HCD_INLINE bool hcd_holds_whole_key(struct hcd_entry entry)
@@ -48,7 +22,6 @@ HCD_INLINE bool hcd_holds_whole_key(struct hcd_entry entry)
 
 #else
 
-#define hcd_compare_keys hcd_compare
 #define HCD_ENTRY_KEY_BYTES 11U
 
 /* Eleven bytes, and then the size as far as it tells a key from one with more zeros at its end. */
@@ -73,7 +46,7 @@ static __attribute__((noinline)) int hcd_compare_pairs(global uchar *bytes, glob
 {
     struct hcd_column keys = {bytes, ends};
 
-    return hcd_compare_keys(hcd_key_get(keys, a), hcd_key_get(keys, b));
+    return hcd_key_order(hcd_key_get(keys, a), hcd_key_get(keys, b));
 }
 
 HCD_INLINE bool hcd_begin_alike(struct hcd_entry a, struct hcd_entry b)
@@ -99,9 +72,17 @@ HCD_INLINE bool hcd_is_less(struct hcd_column keys, struct hcd_entry a, struct h
     return (a.high < b.high) | ((a.high == b.high) & (a.low < b.low));
 }
 
-HCD_INLINE bool hcd_precedes(struct hcd_column keys, struct hcd_entry a, struct hcd_entry b)
+HCD_INLINE int hcd_compare_values(struct hcd_column values, struct hcd_entry a, struct hcd_entry b)
 {
-    return HCD_DESCENDS ? hcd_is_less(keys, b, a) : hcd_is_less(keys, a, b);
+    return hcd_value_order(hcd_value_get(values, a.pair), hcd_value_get(values, b.pair));
+}
+
+/* Values that are to be distinct are sorted too, which brings the repeats together. */
+HCD_INLINE bool hcd_precedes(struct hcd_batch batch, struct hcd_entry a, struct hcd_entry b)
+{
+    if (HCD_IS_DISTINCT && hcd_have_same_key(batch.keys, a, b))
+        return hcd_compare_values(batch.values, a, b) < 0;
+    return HCD_DESCENDS ? hcd_is_less(batch.keys, b, a) : hcd_is_less(batch.keys, a, b);
 }
 
 #define HCD_BATCH_ARGUMENTS global uchar *from, struct hcd_layout layout
@@ -112,7 +93,7 @@ HCD_INLINE bool hcd_precedes(struct hcd_column keys, struct hcd_entry a, struct 
  */
 kernel void hcd_cut(HCD_BATCH_ARGUMENTS, uint parts, global struct hcd_status *status)
 {
-    struct hcd_column keys = hcd_batch_of(from, layout).keys;
+    struct hcd_batch batch = hcd_batch_of(from, layout);
     uint own = get_global_id(0), limiting = parts;
     struct hcd_entry limit = {0};
 
@@ -123,8 +104,8 @@ kernel void hcd_cut(HCD_BATCH_ARGUMENTS, uint parts, global struct hcd_status *s
             continue;
 
         struct hcd_entry last =
-            hcd_entry_for(keys, status->parts[i].first + status->parts[i].count - 1);
-        if (limiting == parts || hcd_precedes(keys, last, limit)) {
+            hcd_entry_for(batch.keys, status->parts[i].first + status->parts[i].count - 1);
+        if (limiting == parts || hcd_precedes(batch, last, limit)) {
             limiting = i;
             limit = last;
         }
@@ -134,9 +115,9 @@ kernel void hcd_cut(HCD_BATCH_ARGUMENTS, uint parts, global struct hcd_status *s
     bool takes_equal = HCD_HAS_COMBINE || own < limiting;
     while (low < high) {
         uint middle = (low + high) / 2;
-        struct hcd_entry entry = hcd_entry_for(keys, status->parts[own].first + middle);
+        struct hcd_entry entry = hcd_entry_for(batch.keys, status->parts[own].first + middle);
 
-        if (takes_equal ? !hcd_precedes(keys, limit, entry) : hcd_precedes(keys, entry, limit))
+        if (takes_equal ? !hcd_precedes(batch, limit, entry) : hcd_precedes(batch, entry, limit))
             low = middle + 1;
         else
             high = middle;
@@ -148,7 +129,7 @@ kernel void hcd_cut(HCD_BATCH_ARGUMENTS, uint parts, global struct hcd_status *s
 kernel void hcd_enter(HCD_BATCH_ARGUMENTS, uint count, uint span, global struct hcd_entry *entries,
                       global const struct hcd_status *status)
 {
-    struct hcd_column keys = hcd_batch_of(from, layout).keys;
+    struct hcd_batch batch = hcd_batch_of(from, layout);
     global const struct hcd_part *part = status->parts;
     uint begin = min(get_global_id(0) * span, (size_t)count), end = min(begin + span, count);
 
@@ -156,16 +137,16 @@ kernel void hcd_enter(HCD_BATCH_ARGUMENTS, uint count, uint span, global struct 
         for (; i - passed >= part->taken; part++)
             passed += part->taken;
 
-        struct hcd_entry entry = hcd_entry_for(keys, part->first + i - passed);
+        struct hcd_entry entry = hcd_entry_for(batch.keys, part->first + i - passed);
         uint at = i;
-        for (; at % HCD_SORTED_BLOCK > 0 && hcd_precedes(keys, entry, entries[at - 1]); at--)
+        for (; at % HCD_SORTED_BLOCK > 0 && hcd_precedes(batch, entry, entries[at - 1]); at--)
             entries[at] = entries[at - 1];
         entries[at] = entry;
     }
 }
 
 /* How many of the first `count` of the two lists' merger come from the left one. */
-HCD_INLINE uint hcd_split(struct hcd_column keys, global const struct hcd_entry *left,
+HCD_INLINE uint hcd_split(struct hcd_batch batch, global const struct hcd_entry *left,
                           uint left_count, uint right_count, uint count)
 {
     global const struct hcd_entry *right = left + left_count;
@@ -174,7 +155,7 @@ HCD_INLINE uint hcd_split(struct hcd_column keys, global const struct hcd_entry 
     while (low < high) {
         uint middle = (low + high) / 2;
 
-        if (hcd_precedes(keys, right[count - 1 - middle], left[middle]))
+        if (hcd_precedes(batch, right[count - 1 - middle], left[middle]))
             high = middle;
         else
             low = middle + 1;
@@ -186,7 +167,7 @@ HCD_INLINE uint hcd_split(struct hcd_column keys, global const struct hcd_entry 
 kernel void hcd_merge(HCD_BATCH_ARGUMENTS, uint count, uint span, uint width,
                       global const struct hcd_entry *entries, global struct hcd_entry *merged)
 {
-    struct hcd_column keys = hcd_batch_of(from, layout).keys;
+    struct hcd_batch batch = hcd_batch_of(from, layout);
     uint at = min(get_global_id(0) * span, (size_t)count), end = min(at + span, count);
 
     while (at < end) {
@@ -194,17 +175,17 @@ kernel void hcd_merge(HCD_BATCH_ARGUMENTS, uint count, uint span, uint width,
         uint middle = min(first + width, count), last = min(middle + width, count);
         uint stop = min(last, end);
 
-        if (middle == last || !hcd_precedes(keys, entries[middle], entries[middle - 1])) {
+        if (middle == last || !hcd_precedes(batch, entries[middle], entries[middle - 1])) {
             for (; at < stop; at++)
                 merged[at] = entries[at];
             continue;
         }
 
         uint left =
-            first + hcd_split(keys, entries + first, middle - first, last - middle, at - first);
+            first + hcd_split(batch, entries + first, middle - first, last - middle, at - first);
         uint right = middle + at - left;
         while (at < stop && left < middle && right < last) {
-            bool takes_right = hcd_precedes(keys, entries[right], entries[left]);
+            bool takes_right = hcd_precedes(batch, entries[right], entries[left]);
 
             merged[at++] = entries[takes_right ? right : left];
             right += takes_right;
@@ -235,16 +216,6 @@ kernel void hcd_fold(HCD_BATCH_ARGUMENTS, uint count, global const struct hcd_en
 }
 
 #endif
-
-HCD_INLINE bool hcd_have_same_value(struct hcd_column values, uint a, uint b)
-{
-    hcd_value left = hcd_value_get(values, a), right = hcd_value_get(values, b);
-    bool is_same = hcd_value_size(&left) == hcd_value_size(&right);
-
-    for (uint i = 0; is_same && 8 * i < hcd_value_size(&left); i++)
-        is_same = hcd_value_word(&left, i) == hcd_value_word(&right, i);
-    return is_same;
-}
 
 /* Pairs are met in no order in memory, so a CPU asks for them early. */
 HCD_INLINE void hcd_look_ahead(struct hcd_batch batch, global const struct hcd_entry *entries,
@@ -278,12 +249,12 @@ kernel void hcd_gather(HCD_PRODUCER_ARGUMENTS, HCD_BATCH_ARGUMENTS, uint count, 
 
         hcd_look_ahead(batch, entries, i, count);
         if (i > 0 && HCD_HAS_COMPARE && !hcd_have_same_key(batch.keys, entries[i - 1], entry) &&
-            (!hcd_precedes(batch.keys, entries[i - 1], entry) ||
-             hcd_precedes(batch.keys, entry, entries[i - 1])))
+            (!hcd_precedes(batch, entries[i - 1], entry) ||
+             hcd_precedes(batch, entry, entries[i - 1])))
             hcd_raise(status, HCD_DISORDERED, HCD_MAP);
-        if (i > 0 && (HCD_HAS_COMBINE || HCD_DROPS_REPEATS) &&
+        if (i > 0 && (HCD_HAS_COMBINE || HCD_IS_DISTINCT) &&
             hcd_have_same_key(batch.keys, entries[i - 1], entry) &&
-            (HCD_HAS_COMBINE || hcd_have_same_value(batch.values, entries[i - 1].pair, entry.pair)))
+            (HCD_HAS_COMBINE || hcd_compare_values(batch.values, entries[i - 1], entry) == 0))
             continue;
 
         hcd_key key = hcd_key_get(batch.keys, entry.pair);

@@ -54,6 +54,7 @@ struct mapreduce_binding {
 struct mapreduce_setup {
     enum mapreduce_step step;
     struct mapreduce_program program;
+    bool is_users; /* and no application */
     struct mapreduce_field key, value, result;
     enum dtype element; /* of rows on the device */
     int64_t columns;

@@ -147,6 +147,8 @@ static const char *find_fault(const struct survey *survey, int *line)
         return "iterate needs a function combine";
     if (program->order == KEYS_UNSORTED && (reduces || program->is_grouped || program->has_compare))
         return "order none is for a program with only a map, and no groups";
+    if (program->is_distinct && program->has_combine)
+        return "combine leaves a key one value, so distinct does not go with it";
     if (program->wants_numbers && program->input == INPUT_WORDS)
         return "words have no hcd_record_number; use hcd_offset, or input lines";
     if (reduces && (*line = survey->pragmas.map_line))

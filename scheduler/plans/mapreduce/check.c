@@ -197,6 +197,7 @@ bool mapreduce_check(struct procedure *procedure, struct error *error)
         return false;
 
     struct mapreduce_setup *setup = job->setup;
+    setup->is_users = procedure->is_user_code;
     procedure->is_sandboxed = true;
     procedure->spread = SPREAD_IF_FASTER;
     procedure->traffic = MAPREDUCE_TRAFFIC * (double)setup->input_bytes *
