@@ -40,41 +40,48 @@ const char *fuzz_file(const uint8_t *data, size_t size, const char *extension)
     return path;
 }
 
-struct allocation {
-    void *memory;
-    uint64_t size;
+struct allocations {
+    void *memory[CSR_PARTS];
+    uint64_t sizes[CSR_PARTS];
+    int count;
 };
 
 static bool allocate(void *context, const struct view *view, void **memory, struct error *error)
 {
-    struct allocation *allocation = context;
+    struct allocations *made = context;
+    uint64_t size = view_bytes(view);
 
-    assert(!allocation->memory);
-    allocation->size = view_bytes(view);
-    if (allocation->size > MOST_ARRAY_BYTES)
-        return error_no_memory(error);
-    *memory = allocation->memory = calloc(MAX(allocation->size, 1), 1);
+    assert(made->count < CSR_PARTS);
+    *memory = size <= MOST_ARRAY_BYTES ? calloc(MAX(size, 1), 1) : NULL;
+    made->memory[made->count] = *memory;
+    made->sizes[made->count++] = size;
     return *memory || error_no_memory(error);
 }
 
-static void read_array(const char *file, const enum dtype *dtype)
+static void read_array(const char *file, const enum dtype *dtype, struct sparse *sparse)
 {
-    struct allocation allocation = {0};
-    struct array_request request = {.allocate = allocate, .context = &allocation, .dtype = dtype};
+    struct allocations made = {0};
+    struct array_request request = {
+        .allocate = allocate, .context = &made, .dtype = dtype, .sparse = sparse};
     struct error error = {0};
     struct view view;
     bool was_read = array_file_read(file, &request, &view, &error);
 
     fuzz_expect(was_read, &error);
-    assert(!was_read || view_check(&view, allocation.size, &error));
-    free(allocation.memory);
+    if (was_read && view.rank == ARRAY_FILE_SPARSE)
+        assert(sparse_check(sparse, &error));
+    else if (was_read)
+        assert(made.count <= 1 && view_check(&view, made.sizes[0], &error));
+    while (made.count > 0)
+        free(made.memory[--made.count]);
 }
 
 void fuzz_array_file(const uint8_t *data, size_t size, const char *extension)
 {
     const char *file = fuzz_file(data, size, extension);
     enum dtype dtype = size % DTYPE_COUNT;
+    struct sparse sparse;
 
-    read_array(file, NULL);
-    read_array(file, &dtype);
+    read_array(file, NULL, size % 2 ? &sparse : NULL);
+    read_array(file, &dtype, size % 2 ? NULL : &sparse);
 }
