@@ -179,8 +179,10 @@ void scheduler_device_down(struct scheduler *scheduler, int index, const struct 
     device->is_up = false;
     device->is_failing |= is_failing;
     list_remove(&device->trim_notice.link);
+    if (device->is_failing)
+        unseat(scheduler, device, reason); /* while a job with a lost output still has its seat */
     device_lose_worker(scheduler, device, reason);
-    unseat(scheduler, device, device->is_failing ? reason : NULL);
+    unseat(scheduler, device, NULL);
     for (int i = 0; i < CALL_KIND_COUNT; i++)
         if (device->kinds[i])
             end_build(scheduler, device->kinds[i], PROGRAM_ABSENT);

@@ -19,7 +19,7 @@ NEVER = 1 << 60
 IMPATIENT = "[daemon]\nhang_timeout = 0.3\n"
 
 
-class Faults:
+class FaultyDriver:
     """A daemon whose workers obey a plan."""
 
     PLAN = struct.Struct("qqq64s")
@@ -53,7 +53,7 @@ class Faults:
 
 @pytest.fixture
 def start_faulty(start_daemon):
-    return lambda *flags, **options: Faults(start_daemon(*flags, started=False, **options))
+    return lambda *flags, **options: FaultyDriver(start_daemon(*flags, started=False, **options))
 
 
 def gemm(client, rng, **keys):
@@ -133,18 +133,24 @@ def test_a_worker_survives_the_failure_of_any_call_while_it_starts(start_faulty,
         gemm(client, rng)
 
     victims, errors = sweep(
-        faults, resume_and_multiply, rng, ONCE, OUT_OF_RESOURCES,
+        faults,
+        resume_and_multiply,
+        rng,
+        ONCE,
+        OUT_OF_RESOURCES,
         before=lambda: faults.client.call("drain", "cpu0"),
     )
     assert {"clCreateContext", "clBuildProgram", "clCreateKernel"} <= set(victims)
     assert not errors
 
 
-def test_a_failing_device_is_taken_out_and_probed_again(start_faulty, rng):
+@pytest.mark.parametrize("nth", [1, *(full(nth) for nth in range(2, 12))])
+@pytest.mark.parametrize("status", [OUT_OF_RESOURCES, full(ALLOCATION_FAILURE)])
+def test_a_failing_device_is_taken_out_and_probed_again(start_faulty, rng, nth, status):
     faults = start_faulty()
     gemm(faults.client, rng)
-    faults.set(1, DEVICE)
-    with pytest.raises(RpcError, match="CL_OUT_OF_RESOURCES|no longer lists"):
+    faults.set(nth, DEVICE, status)
+    with pytest.raises(RpcError, match="CL_[A-Z_]+|no longer lists"):
         gemm(faults.client, rng)
     eventually(lambda: faults.device()["state"] == "failing")
     faults.clear()
@@ -154,7 +160,7 @@ def test_a_failing_device_is_taken_out_and_probed_again(start_faulty, rng):
 
 
 @pytest.mark.parametrize("work", [gemm, spmv])
-@pytest.mark.parametrize("is_built", [False, True])
+@pytest.mark.parametrize("is_built", [full(False), True])
 def test_a_call_that_never_returns_costs_only_time(start_faulty, rng, work, is_built):
     faults = start_faulty(config=IMPATIENT)
     if is_built:

@@ -138,13 +138,15 @@ static bool enqueue_transfers(struct pipeline *pipeline, struct flight *flight,
     return advance(pipeline, flight, lane, stage->last ? stage->last : stage->first, error);
 }
 
-static void refuse(struct pipeline *pipeline, struct flight *flight, const struct order *order,
+/* Returns false if the device can do nothing at all, for then the worker must go. */
+static bool refuse(struct pipeline *pipeline, struct flight *flight, const struct order *order,
                    const struct error *reason)
 {
     flight->report.outcome = ORDER_REFUSED;
     flight->report.error = *reason;
     pipeline->is_skipping = true;
     pipeline->skipped_epoch = order->epoch;
+    return device_is_sound(pipeline->device, pipeline->queues[LANE_COMPUTE]);
 }
 
 static bool run_errand(struct pipeline *pipeline, struct flight *flight, struct error *error)
@@ -179,9 +181,8 @@ static bool enqueue_task(struct pipeline *pipeline, struct flight *flight,
         return run_errand(pipeline, flight, error);
     if (launcher_get(order->call.op)->enqueue(launch, error))
         return !launch->last || advance(pipeline, flight, LANE_COMPUTE, launch->last, error);
-    if (launch->first)
+    if (launch->first || !refuse(pipeline, flight, order, error))
         return false;
-    refuse(pipeline, flight, order, error);
     memory_trim(pipeline->memory); /* the scratch's note may speak of panels that were never made */
     return true;
 }
@@ -224,13 +225,13 @@ bool pipeline_submit(struct pipeline *pipeline, const struct order *order,
         pipeline->last_progress = clock_seconds();
     list_append(&pipeline->flights, &flight->link);
 
-    if (pipeline->is_skipping && order->epoch == pipeline->skipped_epoch)
+    if (pipeline->is_skipping && order->epoch == pipeline->skipped_epoch) {
         flight->report.outcome = ORDER_SKIPPED;
-    else if (!memory_admit(pipeline->memory, order, transfers, &flight->admission, error))
-        refuse(pipeline, flight, order, error);
-    else
-        return enqueue(pipeline, flight, order, transfers, error);
-    return true;
+        return true;
+    }
+    if (!memory_admit(pipeline->memory, order, transfers, &flight->admission, error))
+        return refuse(pipeline, flight, order, error);
+    return enqueue(pipeline, flight, order, transfers, error);
 }
 
 /* Reporting */
