@@ -265,6 +265,7 @@ bool config_load(struct config *config, int count, char *const *arguments, struc
         .idle_seconds = 30,
         .user_code_timeout = 60,
         .hang_timeout = 15,
+        .stop_timeout = 5,
         .default_user = {.weight = 1,
                          .memory_bytes = UINT64_MAX,
                          .queued_jobs = UINT64_MAX,

@@ -33,6 +33,7 @@ struct config {
     double idle_seconds;      /* until an idle device's memory is given back */
     double user_code_timeout; /* seconds, for a job of a user's code that states none */
     double hang_timeout;      /* seconds for which a worker that owes work may do nothing */
+    double stop_timeout;      /* seconds that a stop waits for jobs */
     bool allow_unconfined;    /* anyone's code may run where the system cannot sandbox it */
 
     char *listen; /* HOST:PORT, or NULL; likewise the next */

@@ -94,11 +94,12 @@ void jobs_stop_all(struct server *server, const struct error *reason)
         job_stop(job, reason);
 }
 
-void jobs_stop_queued(struct server *server, const struct error *reason)
+void jobs_mark_awaited(struct job_table *table)
 {
-    for (struct job *job = server->jobs.by_id; job; job = job->by_id.next)
-        if (job->state == JOB_QUEUED)
-            job_stop(job, reason);
+    for (struct job *job = table->by_id; job; job = job->by_id.next) {
+        job->is_awaited = job->state == JOB_RUNNING || (job_is_open(job) && !job->is_durable);
+        table->awaited_count += job->is_awaited;
+    }
 }
 
 static int compare_ids(const struct job *a, const struct job *b)
@@ -483,6 +484,7 @@ void job_conclude(struct job *job, const struct error *failure)
     else
         set_state(job, failure->code == ERROR_CANCELLED ? JOB_CANCELLED : JOB_FAILED);
     job->user->open_jobs--;
+    table->awaited_count -= job->is_awaited;
     settle_arrays(job);
     answer_all(job);
 

@@ -29,6 +29,7 @@ struct job {
     double submitted;  /* seconds since 1970 */
     double timeout;
     bool is_durable, keep, explain, trace;
+    bool is_awaited;          /* by a stop */
     struct operands operands; /* while it is open */
 
     struct request *request; /* the `run` of an open volatile job */
@@ -43,7 +44,7 @@ struct job_table {
     struct job *by_id;
     bool is_shuffled; /* a retried job is out of the order of the ids */
     struct list recent;
-    size_t recent_count;
+    size_t recent_count, awaited_count;
     uint64_t counts[JOB_STATE_COUNT];
 };
 
@@ -51,8 +52,8 @@ void jobs_init(struct job_table *table);
 void jobs_free(struct server *server);
 uint64_t jobs_open_count(const struct job_table *table);
 
-/* Stops the jobs that are not running, or all. */
-void jobs_stop_queued(struct server *server, const struct error *reason);
+/* Counts, in `awaited_count`, the jobs that a stop would lose: those running or not stored. */
+void jobs_mark_awaited(struct job_table *table);
 void jobs_stop_all(struct server *server, const struct error *reason);
 
 /* The job with the highest id, from which by_id.prev leads through the others in order. */

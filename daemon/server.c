@@ -68,6 +68,28 @@ void server_stop(struct server *server)
     uv_timer_start(&server->patience, force_stop, STOP_PATIENCE_MS, 0);
 }
 
+static void end_drain(uv_timer_t *timer)
+{
+    server_stop(timer->data);
+}
+
+void server_drain(struct server *server)
+{
+    double seconds = server->config->stop_timeout;
+
+    if (server->phase != SERVER_SERVING) {
+        server_stop(server);
+        return;
+    }
+    server->phase = SERVER_DRAINING;
+    network_stop(server);
+    jobs_mark_awaited(&server->jobs);
+    if (server->jobs.awaited_count > 0)
+        log_line("stopping; waiting up to %g s for %zu job%s", seconds, server->jobs.awaited_count,
+                 server->jobs.awaited_count == 1 ? "" : "s");
+    uv_timer_start(&server->patience, end_drain, (uint64_t)(seconds * 1000), 0);
+}
+
 static void close_handles(struct server *server)
 {
     server->phase = SERVER_STOPPED;
@@ -84,8 +106,10 @@ static void close_handles(struct server *server)
 
 static void on_signal(uv_signal_t *handle, int number)
 {
-    (void)number;
-    server_stop(handle->data);
+    if (number == SIGTERM)
+        server_drain(handle->data);
+    else
+        server_stop(handle->data);
 }
 
 /* Starting */
@@ -106,6 +130,8 @@ void server_advance(struct server *server)
 {
     if (server->phase == SERVER_STARTING && devices_have_started(server))
         begin_serving(&server->patience);
+    if (server->phase == SERVER_DRAINING && server->jobs.awaited_count == 0)
+        uv_timer_start(&server->patience, end_drain, 0, 0);
     if (server->phase == SERVER_STOPPING && list_empty(&server->connections) &&
         jobs_open_count(&server->jobs) == 0) {
         devices_save_history(server);

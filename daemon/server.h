@@ -20,6 +20,7 @@
 enum server_phase {
     SERVER_STARTING, /* waits for the first workers */
     SERVER_SERVING,
+    SERVER_DRAINING, /* takes no client and no job, and waits for the jobs that a stop would lose */
     SERVER_STOPPING, /* takes no request, and waits for those that it has */
     SERVER_STOPPED,  /* waits for handles to close */
 };
@@ -31,7 +32,7 @@ struct server {
     double started;
     struct error failure; /* why it stopped, unless it was asked to */
     uv_signal_t signals[2];
-    uv_timer_t patience; /* bounds the wait for workers, at the start and at the end */
+    uv_timer_t patience; /* bounds each phase that waits */
 
     struct store *store;
     struct scheduler *scheduler;
@@ -55,6 +56,8 @@ struct server {
 /* Serves until it is stopped. */
 bool server_run(struct config *config, struct error *error);
 
+/* Stops after at most `stop_timeout`, or at once if it is draining already. */
+void server_drain(struct server *server);
 void server_stop(struct server *server);
 
 /* Moves to the next phase if the present one is over. Called at the end of each turn. */

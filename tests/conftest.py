@@ -93,6 +93,21 @@ def client(daemon):
 
 
 @pytest.fixture
+def submit(daemon, tmp_path, monkeypatch):
+    """Runs hc-submit in an empty folder, which is the test's too."""
+    monkeypatch.chdir(tmp_path)
+    return lambda *words, **options: daemon.hc_submit(*words, cwd=tmp_path, **options)
+
+
+@pytest.fixture
+def drained(start_daemon):
+    """A daemon whose jobs stay queued until its device is resumed."""
+    daemon = start_daemon()
+    daemon.connect().call("drain", "cpu0")
+    return daemon
+
+
+@pytest.fixture
 def sandbox():
     """For running commands with no daemon."""
     with contextlib.closing(Sandbox()) as box:

@@ -6,17 +6,7 @@ import resource
 import numpy as np
 import pytest
 from harness import Ref, RpcError, Shared, eventually, integers, job, refused
-
-A = np.arange(6, dtype=np.float32).reshape(2, 3)
-ONE = np.ones((1, 1), np.float32)
-
-
-@pytest.fixture
-def drained(start_daemon):
-    """A daemon whose jobs stay queued until its device is resumed."""
-    daemon = start_daemon()
-    daemon.connect().call("drain", "cpu0")
-    return daemon
+from stored import ONE, A, output
 
 
 def crash_and_resume(daemon):
@@ -24,10 +14,6 @@ def crash_and_resume(daemon):
     client = daemon.start().connect()
     client.call("resume", "cpu0")
     return client
-
-
-def output(client, job_id, name):
-    return client.output(client.call("wait", job_id), name)
 
 
 def increment(array, **keys):
@@ -208,10 +194,10 @@ def test_a_long_queue_holds_no_descriptors_or_memory(start_daemon, count):
 def test_a_job_waits_for_memory_and_says_so(start_daemon):
     client = start_daemon("--host-memory", "8M").connect()
     hog = client.put(np.zeros(6 << 20, np.uint8))
-    job_id = client.submit("gemm", a=np.ones((700, 1)), b=np.ones((1, 700)))
+    job_id = client.submit("gemm", a=np.ones((1000, 1), "f4"), b=np.ones((1, 1000), "f4"))
     eventually(lambda: "memory" in client.call("job", job_id)["waiting"])
     client.remove(hog)
-    assert output(client, job_id, "c").sum() == 700**2
+    assert output(client, job_id, "c").sum() == 1000**2
 
 
 # Persistent arrays

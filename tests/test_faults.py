@@ -10,9 +10,8 @@ import numpy as np
 import pytest
 from harness import Client, Ref, RpcError, Shared, eventually, integers, job, refused
 from harness.faults import DISK, FOR_GOOD, MEMORY, Faults
+from stored import ONE, A
 
-A = np.arange(6, dtype=np.float32).reshape(2, 3)
-ONE = np.ones((1, 1), np.float32)
 SPOOLED = 129  # a square of float32 this wide is too large for a row of the database
 
 

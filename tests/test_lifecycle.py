@@ -93,7 +93,7 @@ def test_without_a_device_it_says_what_to_install(start_daemon):
 
 @pytest.mark.parametrize("how", ["stop", signal.SIGTERM, signal.SIGINT])
 def test_stopping_answers_everything_that_is_pending(start_daemon, how):
-    daemon = start_daemon()
+    daemon = start_daemon(config="[daemon]\nstop_timeout = 0.1\n")
     client = daemon.connect()
     worker = client.devices()["cpu0"]["pid"]
     ref = client.put(A, name="held")

@@ -8,7 +8,7 @@ import test_commands
 import test_library
 import test_submit
 from harness import Daemon
-from test_submit import put, submit  # noqa: F401
+from test_submit import put  # noqa: F401
 
 ONLY_LOCAL = {"test_finding_the_daemon"}
 

@@ -1,4 +1,4 @@
-"""Life as a service: inherited sockets, readiness, and metrics."""
+"""Life as a service: inherited sockets, readiness, stopping, and metrics."""
 
 import http.client
 import os
@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
-from harness import Client, eventually
+from harness import Client, eventually, job, refused
 
 A = np.arange(6, dtype=np.float32).reshape(2, 3)
 
@@ -106,6 +106,52 @@ def test_the_managers_socket_is_not_taken_for_stale(start_daemon):
     daemon = start_daemon(started=False)
     with local_listener(daemon.socket):
         assert "already serving" in daemon.hcd(*daemon.serve_arguments(), status=1).stderr
+
+
+# Stopping
+
+
+@pytest.mark.parametrize("how", ["stop", "SIGTERM"])
+def test_a_stop_lets_jobs_finish_that_it_would_lose(start_daemon, how):
+    daemon = start_daemon(config="[daemon]\nstop_timeout = 1h\n")
+    client = daemon.connect()
+    ref = client.put(A)
+    lease = client.call("array.acquire", ref.id, {"access": "update"})
+    held_up = client.start("transpose", a=ref)
+    assert not client.is_answered(held_up)
+    if how == "stop":
+        client.call("stop")
+    else:
+        daemon.process.terminate()
+    eventually(lambda: not daemon.socket.exists())
+    for method in ("run", "submit"):
+        with refused("stopping", "no more jobs"):
+            client.call(method, job("transpose", a=A))
+    client.call("lease.write", lease, 0, (A + 1).tobytes())
+    client.call("array.release", lease)
+    assert np.array_equal(client.result(held_up)["outputs"]["b"], A.T + 1)
+    daemon.wait()
+
+
+def test_a_stop_waits_for_a_running_stored_job_until_a_second_signal(start_daemon):
+    daemon = start_daemon(config="[daemon]\nstop_timeout = 1h\n")
+    client = daemon.connect()
+    ones = client.put(np.ones(2048, np.float32))
+    a, b = ones.view(0, (2048, 1 << 22), (1, 0)), ones.view(0, (1 << 22, 2048), (0, 1))
+    endless = client.submit("gemm", a=a, b=b)
+    behind = client.submit("transpose", a=A, after=[endless])
+    eventually(lambda: client.call("job", endless)["state"] == "running")
+    daemon.process.terminate()
+    eventually(lambda: "for 1 job" in daemon.log)
+    progress = client.call("job", endless)["progress"]
+    eventually(lambda: client.call("job", endless)["progress"] > progress)
+    daemon.process.terminate()
+    daemon.wait()
+    client = daemon.start().connect()
+    assert {client.call("job", each)["state"] for each in (endless, behind)} <= {
+        "queued",
+        "running",
+    }
 
 
 # Metrics

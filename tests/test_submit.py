@@ -19,13 +19,6 @@ SIZES = [5, 150]  # inline, and in shared memory
 
 
 @pytest.fixture
-def submit(daemon, tmp_path, monkeypatch):
-    """Runs hc-submit in an empty folder, which is the test's too."""
-    monkeypatch.chdir(tmp_path)
-    return lambda *words, **options: daemon.hc_submit(*words, cwd=tmp_path, **options)
-
-
-@pytest.fixture
 def put(client):
     refs = []
     yield (

@@ -10,13 +10,6 @@ from mock_daemon import run_on_mock
 from references import KEPT, OPERATIONS
 
 
-@pytest.fixture
-def submit(daemon, tmp_path, monkeypatch):
-    """Runs hc-submit in an empty folder, which is the test's too."""
-    monkeypatch.chdir(tmp_path)
-    return lambda *words, **options: daemon.hc_submit(*words, cwd=tmp_path, **options)
-
-
 def command_line(folder, args):
     """Saves the arrays. They are positional, in the order in which BLAS takes them."""
     words = []

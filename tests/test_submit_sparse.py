@@ -12,7 +12,7 @@ import scipy.sparse
 from harness import integers
 from harness.arrays import from_inline, to_inline
 from mock_daemon import run_on_mock
-from test_submit import assert_file, save, submit  # noqa: F401
+from test_submit import assert_file, save
 
 ROWS = "%%MatrixMarket matrix coordinate real general\n3 2 5\n3 2 4\n1 1 1\n1 2 1\n3 1 3\n1 2 1\n"
 
@@ -29,7 +29,9 @@ def test_spmv(submit, rng, entries):
     a = save_sparse(rng, "a.mtx", 300, 200, entries)
     x, y = save("x.npy", integers(rng, 200).astype(float)), integers(rng, 300).astype(float)
     np.savetxt("y.csv", y)
-    done = submit("spmv", "a.mtx", "x.npy", "y.csv", "alpha=2", "beta=-1", "--verify", "-o", "o.npy")
+    done = submit(
+        "spmv", "a.mtx", "x.npy", "y.csv", "alpha=2", "beta=-1", "--verify", "-o", "o.npy"
+    )
     assert "verified: every element" in done.stderr
     assert_file("o.npy", 2 * a @ x - y)
     submit("spmv", "x=y.csv", "a.mtx", "trans=T", "--verify", "-o", "o.npy")

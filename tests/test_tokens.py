@@ -1,6 +1,5 @@
-"""Tokens, and what one user can do to another."""
+"""Tokens: making, storing and revoking them."""
 
-import contextlib
 import hashlib
 import json
 import os
@@ -9,23 +8,15 @@ import stat
 
 import numpy as np
 import pytest
-from harness import Client, Ref, eventually, job, refused
+from harness import refused
 
 A = np.arange(6, dtype=np.float32).reshape(2, 3)
 ALICE, BOB = 54321, 54322
-FOR_ADMINS = [
-    ["drain", "cpu0"],
-    ["resume", "cpu0"],
-    ["stop"],
-    ["token.create", 0],
-    ["token.list"],
-    ["token.revoke", BOB],
-]
 
 
 @pytest.fixture(scope="module")
 def module_daemon(start_module_daemon):
-    return start_module_daemon(scheme="tcp", config=f"[daemon]\nsocket_group = {os.getgid()}")
+    return start_module_daemon(scheme="tcp")
 
 
 def create(daemon, user):
@@ -81,7 +72,9 @@ def test_changes_at_once_are_all_kept(start_daemon):
     sent = [(client, client.send("token.create", ALICE)) for client in clients for _ in range(3)]
     made = {client.result(msgid)["id"] for client, msgid in sent}
     daemon.restart()
-    assert {token["id"] for token in daemon.connect().call("token.list")} == made and len(made) == 24
+    assert {token["id"] for token in daemon.connect().call("token.list")} == made and len(
+        made
+    ) == 24
 
 
 def test_a_disk_that_fails_makes_no_token_but_revokes_one(start_daemon):
@@ -133,88 +126,3 @@ def test_mistakes_are_explained(daemon):
         ("wrong", 3, "the token is wrong"),
     ]:
         assert words in daemon.hcd("status", env={"HCD_TOKEN_FILE": file}, status=status).stderr
-
-
-# Isolation
-
-
-@pytest.fixture(params=["by token", "by credentials"])
-def connect_as(request, daemon):
-    if request.param == "by credentials" and os.geteuid() != 0:
-        pytest.skip("only root can be other users")
-
-    def connect(uid):
-        if request.param == "by token":
-            return stack.enter_context(daemon.dial(token=create(daemon, uid)))
-        daemon.folder.chmod(0o711)
-        os.seteuid(uid)
-        try:
-            return stack.enter_context(Client(daemon.socket))
-        finally:
-            os.seteuid(0)
-
-    with contextlib.ExitStack() as stack:
-        yield connect
-
-
-def test_administration_is_for_the_owner(connect_as):
-    alice = connect_as(ALICE)
-    for call in FOR_ADMINS:
-        with refused("denied", "owner"):
-            alice.call(*call)
-    assert alice.devices()["cpu0"]["state"] == "ready"
-
-
-def test_users_reach_only_their_own(connect_as, client):
-    alice, bob = connect_as(ALICE), connect_as(BOB)
-    alice.call("hello", {"name": "secret"})
-    theirs = alice.put(A, name="A", replace=True)
-    stored = alice.submit("transpose", a=A, label="secret", key="same")
-    alice.call("wait", stored)
-    for call in [
-        ["array.info", theirs.id],
-        ["array.read", theirs.id, 0, 4],
-        ["array.write", "A", 0, b"1234"],
-        ["array.acquire", theirs.id],
-        ["array.name", theirs.id, {"name": "mine"}],
-        ["array.remove", theirs.id],
-        ["run", job("transpose", a=theirs)],
-        ["submit", job("transpose", a=Ref("A"))],
-        ["run", job("transpose", a=A, after=[stored])],
-        *([method, stored] for method in ("job", "wait", "cancel")),
-    ]:
-        with refused("not_found"):
-            bob.call(*call)
-    assert bob.submit("transpose", a=A + 1, key="same") != stored
-    bob.remove(bob.put(A + 1, name="A"))
-    assert np.array_equal(alice.get(Ref("A")), A)
-
-    reports = ["status", "metrics", "jobs", "array.list"]
-    seen = str([bob.call(method) for method in reports])
-    assert "secret" not in seen and f"'{ALICE}'" not in seen and f'"{ALICE}"' not in seen
-    assert "secret" in str(client.call("status")) and f'"{ALICE}"' in client.call("metrics")
-
-
-def test_a_users_connections_are_bounded(start_daemon):
-    daemon = start_daemon(scheme="tcp", config=f"[user {ALICE}]\nconnections = 2")
-    token = create(daemon, ALICE)
-    first, _ = daemon.dial(token=token), daemon.dial(token=token)
-    with refused("quota", "2 connections"):
-        daemon.dial(token=token)
-    admin = daemon.dial()
-    first.close()
-    eventually(lambda: admin.call("status")["connections"] == 2)
-    assert daemon.dial(token=token).call("status")
-
-
-def test_text_stays_text(daemon, client):
-    nasty = "'); DROP TABLE jobs; -- %s%n \"\\"
-    client.call("hello", {"name": nasty})
-    stored = client.submit("transpose", a=A, key=nasty, label=nasty)
-    client.call("wait", stored)
-    assert [each["id"] for each in client.call("jobs", {"label": nasty})] == [stored]
-    assert nasty in daemon.hcd("status").stdout and nasty in daemon.hcd("jobs").stdout
-    for call in [["hello", {"name": "\x1b[2J"}], ["token.create", "a\nhcd: forged"]]:
-        with refused("bad_argument"):
-            client.call(*call)
-    assert "forged" not in daemon.log

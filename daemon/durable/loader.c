@@ -228,7 +228,7 @@ bool loaders_run(struct server *server)
 
     list_for_each (user, &server->users, struct user, link)
         has_finished |= finish_stopped(&user->loader);
-    if (has_finished || server->phase != SERVER_SERVING)
+    if (has_finished || server->phase == SERVER_STARTING || server->phase >= SERVER_STOPPING)
         return has_finished;
     list_for_each (user, &server->users, struct user, link)
         for (int priority = PRIORITY_COUNT - 1; priority >= 0; priority--)

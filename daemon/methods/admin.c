@@ -198,6 +198,6 @@ bool method_stop(struct request *request, struct error *error)
 {
     (void)error;
     request_finish(request, NULL);
-    server_stop(request->server);
+    server_drain(request->server);
     return true;
 }

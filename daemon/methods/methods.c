@@ -17,14 +17,15 @@ struct method {
     enum refs refs;
     bool needs_bytes; /* of those arrays */
     bool is_for_admins;
+    bool adds_jobs;
 };
 
 static const struct method methods[] = {
-    {"run", "job", 1, 1, .handle = method_run},
-    {"submit", "job", 1, 1, .handle = method_submit},
+    {"run", "job", 1, 1, .handle = method_run, .adds_jobs = true},
+    {"submit", "job", 1, 1, .handle = method_submit, .adds_jobs = true},
     {"wait", "id", 1, 1, .handle = method_wait},
     {"cancel", "id", 1, 1, .handle = method_cancel},
-    {"retry", "id", 1, 1, .handle = method_retry},
+    {"retry", "id", 1, 1, .handle = method_retry, .adds_jobs = true},
     {"job", "id", 1, 1, .handle = method_job},
     {"jobs", "options", 0, 1, .handle = method_jobs},
     {"array.acquire", "ref, options", 1, 2, .handle = method_array_acquire,
@@ -102,6 +103,8 @@ static bool admit(const struct request *request, struct error *error)
     if (method->is_for_admins && !user_is_admin(request->user))
         return error_set(error, ERROR_DENIED, "%s is for root and the daemon's owner, not %s",
                          method->name, request->user->name);
+    if (method->adds_jobs && request->server->phase == SERVER_DRAINING)
+        return error_set(error, ERROR_STOPPING, "the daemon is stopping, and takes no more jobs");
     if (connection_is_remote(connection) && asks_for_descriptor(request))
         return error_set(error, ERROR_BAD_ARGUMENT,
                          "no array can be mapped over TCP; move its bytes in chunks");

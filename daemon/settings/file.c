@@ -71,11 +71,13 @@ static bool set_daemon(struct parser *parser, const char *key, const char *value
         return setting_duration(value, &config->user_code_timeout, error);
     if (is(key, "hang_timeout"))
         return setting_duration(value, &config->hang_timeout, error);
+    if (is(key, "stop_timeout"))
+        return setting_duration(value, &config->stop_timeout, error);
     if (is(key, "allow_unconfined"))
         return setting_switch(value, &config->allow_unconfined, error);
     return unknown_key("socket, state_dir, cache_dir, socket_group, memory, host_memory, "
-                       "store_size, keep_results, idle_seconds, user_code_timeout, hang_timeout "
-                       "and allow_unconfined",
+                       "store_size, keep_results, idle_seconds, user_code_timeout, hang_timeout, "
+                       "stop_timeout and allow_unconfined",
                        error);
 }
 

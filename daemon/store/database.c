@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
 #define PAGE_BYTES 4096
 #define STRINGIFY(value) #value
@@ -42,6 +43,9 @@ bool database_open(struct database *database, const char *folder, struct error *
     if (asprintf(&path, "%s/hcd.db", folder) < 0)
         return error_no_memory(error);
     database->path = path;
+
+    /* SQLite would make it readable by all, and gives its other files the same mode. */
+    mknod(path, S_IFREG | 0600, 0);
     if (sqlite3_open_v2(path, &database->connection, flags, NULL) != SQLITE_OK)
         return fail(database, error);
     set_checkpoint_on_close(database, false);

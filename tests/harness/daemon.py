@@ -200,7 +200,7 @@ class Daemon(Sandbox):
             self.check()
         finally:
             if self.process:
-                self.process.terminate()
+                self.process.send_signal(signal.SIGINT)
                 self.wait()
 
     def kill(self) -> None:
