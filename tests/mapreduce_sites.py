@@ -1,15 +1,11 @@
 """The fixture `site`, which runs a MapReduce test in each of the settings."""
 
+import functools
 import os
 import re
 
 import pytest
 from harness.pairs import SETTINGS, Site
-
-# The common table lets a work-item read a word plainly while another sets it atomically.
-SIMULATOR_FAULT = re.compile(
-    r"Invalid .*|Write-write data race.*\s+Kernel: \w+|Read-write data race.*\s+Kernel: \w+"
-)
 
 
 def everywhere(*quick, but=()):
@@ -22,28 +18,37 @@ def everywhere(*quick, but=()):
     return pytest.mark.parametrize("site", settings, indirect=True)
 
 
+def is_intended(report):
+    """The common table reads tags, owners and kept keys while others publish them."""
+    files = set(re.findall(r"of mapreduce_(\w+)\.cl:", report))
+    is_read = report.startswith("Read-write data race")
+    return is_read and files and files <= {"common_table", "heap"}
+
+
 @pytest.fixture(scope="module")
-def site_daemons(start_module_daemon, program_cache):
-    started = {}
-
-    def get(name):
-        if name not in started:
-            daemon = start_module_daemon(started=False, **SETTINGS[name].options)
-            daemon.simulator_log = program_cache / f"hcd/users/{os.getuid()}/{daemon.folder.name}"
-            daemon.env |= {"OCLGRIND_DATA_RACES": "1", "OCLGRIND_LOG": str(daemon.simulator_log)}
-            started[name] = daemon.start()
-        return started[name]
-
-    return get
+def site_daemons(start_module_daemon):
+    return functools.cache(lambda name: start_module_daemon(**SETTINGS[name].options))
 
 
 @pytest.fixture
-def site(request, site_daemons):
-    setting, daemon = SETTINGS[request.param], site_daemons(request.param)
+def site(request, site_daemons, start_daemon):
+    setting, log = SETTINGS[request.param], None
+    if request.param == "simulated":
+        daemon = start_daemon(started=False, **setting.options)
+        log = daemon.cache / f"hcd/users/{os.getuid()}/{daemon.folder.name}.log"
+        checks = {"DATA_RACES": "1", "MAX_ERRORS": "1000000", "LOG": str(log)}
+        daemon.env |= {f"OCLGRIND_{name}": value for name, value in checks.items()}
+        daemon.start()
+    else:
+        daemon = site_daemons(request.param)
+
     with daemon.connect() as client:
         if setting.device not in ("all", *client.devices()):
             pytest.skip(f"there is no {setting.device}")
         yield Site(client, setting.device, setting.size)
     daemon.check()
-    if request.param == "simulated":
-        assert not SIMULATOR_FAULT.findall(daemon.simulator_log.read_text())
+    if log:
+        reports = re.findall(r"^\S.*\n(?:\t.*\n)*", log.read_text(), re.MULTILINE)
+        log.unlink()
+        faults = [report for report in reports if not is_intended(report)]
+        assert not faults, faults[0]

@@ -15,6 +15,12 @@ extern const char mapreduce_contract_cl[], mapreduce_bytes_cl[], mapreduce_text_
     mapreduce_own_table_cl[], mapreduce_common_table_cl[], mapreduce_emitter_cl[],
     mapreduce_map_cl[], mapreduce_sort_cl[], mapreduce_reduce_cl[];
 
+/* Oclgrind lacks an intrinsic that is left behind by inlining a function that returns a struct. */
+static bool can_inline(const struct session *session)
+{
+    return strcmp(session->call->stay->device->info.platform, "Oclgrind") != 0;
+}
+
 static void write_constants(FILE *text, const struct session *session)
 {
     const struct mapreduce_setup *setup = session->setup;
@@ -25,6 +31,7 @@ static void write_constants(FILE *text, const struct session *session)
     } constants[] = {
         {"IS_CPU", session->form.is_cpu},
         {"IS_NVIDIA", session->call->stay->device->nvidia_capability > 0},
+        {"CAN_INLINE", can_inline(session)},
         {"LANES", session->form.lanes},
         {"LOCAL_CELLS", session->form.local_cells},
         {"HAS_TABLE", session->form.has_table},
@@ -193,7 +200,8 @@ bool assembly_build(struct session *session, struct error *error)
     const char *sources[] = {framework,
                              source + (strncmp(source, BYTE_ORDER_MARK, 3) == 0 ? 3 : 0)};
     session->program =
-        engine_build(session->call, sources, COUNT_OF(sources), "-cl-std=CL1.2", error);
+        engine_build(session->call, sources, COUNT_OF(sources),
+                     can_inline(session) ? "-cl-std=CL1.2" : "-cl-std=CL1.2 -fno-inline", error);
     /*DEBUG*/ if (getenv("POCL_MR")) {
         char n[999];
         sprintf(n, "%s/mr-%s-%d.cl", getenv("HOME"), session->setup->program.file,

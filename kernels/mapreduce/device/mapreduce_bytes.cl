@@ -3,7 +3,12 @@
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 #endif
 
-#define HCD_INLINE static inline __attribute__((always_inline))
+#if HCD_CAN_INLINE
+#define HCD_IN_PLACE __attribute__((always_inline))
+#else
+#define HCD_IN_PLACE
+#endif
+#define HCD_INLINE static inline HCD_IN_PLACE
 #define HCD_EACH_BYTE(byte) ((byte)*0x0101010101010101UL)
 
 #if HCD_IS_CPU && defined(__clang__)

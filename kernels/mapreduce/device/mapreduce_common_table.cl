@@ -176,7 +176,7 @@ HCD_INLINE uint hcd_claim(struct hcd_table *table, const hcd_key *key)
         if (seen == 0) {
             if (reserved == 0 && (reserved = hcd_reserve(table, tag, key)) == 0)
                 return HCD_NOWHERE;
-            if ((seen = atom_cmpxchg(place, 0, reserved)) == 0)
+            if ((seen = atom_cmpxchg(place, 0UL, reserved)) == 0)
                 return at;
         }
         if (is_long
@@ -260,7 +260,7 @@ kernel void hcd_renew(struct hcd_table_form form, global struct hcd_slot *slots,
             continue;
 
         uint at = hcd_home_of(old[i].tag, form.bits);
-        while (atom_cmpxchg(&slots[at].tag, 0, old[i].tag) != 0)
+        while (atom_cmpxchg(&slots[at].tag, 0UL, old[i].tag) != 0)
             at = (at + 1) & ((1U << form.bits) - 1);
         slots[at].cell = old[i].cell;
 #if !HCD_COMBINE_ADDS

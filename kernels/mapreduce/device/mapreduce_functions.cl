@@ -25,12 +25,12 @@ typedef struct {
     struct hcd_batch batch;
 } hcd_pairs;
 
-static __attribute__((always_inline)) void map(hcd_emitter *out, hcd_record record);
+static HCD_IN_PLACE void map(hcd_emitter *out, hcd_record record);
 #if HCD_HAS_COMBINE
-static __attribute__((always_inline)) hcd_value combine(hcd_value a, hcd_value b);
+static HCD_IN_PLACE hcd_value combine(hcd_value a, hcd_value b);
 #endif
 #if HCD_HAS_REDUCE
-static __attribute__((always_inline)) void reduce(hcd_emitter *out, hcd_key key, hcd_values values);
+static HCD_IN_PLACE void reduce(hcd_emitter *out, hcd_key key, hcd_values values);
 #endif
 #if HCD_HAS_COMPARE
 static int compare(hcd_key a, hcd_key b);

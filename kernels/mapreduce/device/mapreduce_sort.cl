@@ -233,6 +233,22 @@ HCD_INLINE void hcd_look_ahead(struct hcd_batch batch, global const struct hcd_e
         hcd_prefetch(batch.keys.bytes + batch.keys.ends[near] - 1);
 }
 
+/* Only a program's own `compare` can leave sorted neighbours otherwise. */
+HCD_INLINE bool hcd_is_in_order(struct hcd_batch batch, struct hcd_entry a, struct hcd_entry b)
+{
+    return !HCD_HAS_COMPARE || hcd_have_same_key(batch.keys, a, b) ||
+           (hcd_precedes(batch, a, b) && !hcd_precedes(batch, b, a));
+}
+
+/* Whether `b` is combined into the pair before it, or repeats that. */
+HCD_INLINE bool hcd_is_absorbed(struct hcd_batch batch, struct hcd_entry a, struct hcd_entry b)
+{
+    if (HCD_HAS_COMBINE)
+        return hcd_have_same_key(batch.keys, a, b);
+    return HCD_IS_DISTINCT && hcd_have_same_key(batch.keys, a, b) &&
+           hcd_compare_values(batch.values, a, b) == 0;
+}
+
 /* After hcd_fold, `block` is HCD_FOLDED_BLOCK; otherwise 1. */
 kernel void hcd_gather(HCD_PRODUCER_ARGUMENTS, HCD_BATCH_ARGUMENTS, uint count, uint block,
                        global const struct hcd_entry *entries)
@@ -248,13 +264,9 @@ kernel void hcd_gather(HCD_PRODUCER_ARGUMENTS, HCD_BATCH_ARGUMENTS, uint count, 
         struct hcd_entry entry = entries[i];
 
         hcd_look_ahead(batch, entries, i, count);
-        if (i > 0 && HCD_HAS_COMPARE && !hcd_have_same_key(batch.keys, entries[i - 1], entry) &&
-            (!hcd_precedes(batch, entries[i - 1], entry) ||
-             hcd_precedes(batch, entry, entries[i - 1])))
+        if (i > 0 && !hcd_is_in_order(batch, entries[i - 1], entry))
             hcd_raise(status, HCD_DISORDERED, HCD_MAP);
-        if (i > 0 && (HCD_HAS_COMBINE || HCD_IS_DISTINCT) &&
-            hcd_have_same_key(batch.keys, entries[i - 1], entry) &&
-            (HCD_HAS_COMBINE || hcd_compare_values(batch.values, entries[i - 1], entry) == 0))
+        if (i > 0 && hcd_is_absorbed(batch, entries[i - 1], entry))
             continue;
 
         hcd_key key = hcd_key_get(batch.keys, entry.pair);
