@@ -112,6 +112,17 @@ struct hcd *hcd_connect(const char *address, struct hcd_error *error);
 /* Fails pending calls. The daemon drops the jobs that were run, leases, and unnamed arrays. */
 void hcd_close(struct hcd *hcd);
 
+/* The same, but the handle lasts until hcd_close. So other threads may still be using it. */
+void hcd_disconnect(struct hcd *hcd);
+
+/*
+ * For Ctrl-C. A thread that waits in a function without a timeout, on any connection, calls `check`
+ * 20 times a second. Once that is true the function fails, with HCD_CANCELLED if it had connected.
+ * A job that it ran is cancelled. A lease or an array that it asked for is given back when the
+ * answer is read. A transfer over TCP is finished first. NULL, as at first, ends the checks.
+ */
+void hcd_interrupt_when(bool (*check)(void));
+
 /*
  * For code inside a program that may close descriptors which are not its own. False if that has
  * happened to this connection, or if it is NULL. It is then broken, and will not touch their

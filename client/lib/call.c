@@ -63,7 +63,7 @@ static struct hcd_call *start(struct hcd *hcd, struct hcd_call model, const stru
         call->targets.is_stored = model.kind == CALL_SUBMIT;
     }
     if (started && manner.is_announced)
-        connection_throttle(hcd);
+        started = connection_throttle(hcd, error);
     if (started && (model.kind == CALL_RUN || model.kind == CALL_SUBMIT))
         started = job_pack(job, hcd, request, &call->targets, error);
     started = started && exchange_start(&call->exchange, hcd, request, error);
@@ -146,11 +146,12 @@ enum hcd_status hcd_finish(struct hcd_call *call, double timeout, struct hcd_res
 }
 
 /* `cause` says why, if there is no call. */
-static enum hcd_status finish_at_once(struct hcd_call *call, const struct error *cause,
+static enum hcd_status finish_at_once(struct hcd_call *call, struct error *cause,
                                       struct hcd_result **result, struct hcd_error *error)
 {
-    if (call)
+    if (call && exchange_await(&call->exchange, HCD_FOREVER, cause))
         return hcd_finish(call, HCD_FOREVER, result, error);
+    hcd_abandon(call);
     if (result)
         *result = NULL;
     return status_fail(cause, error);

@@ -2,6 +2,7 @@
 
 #include "client/lib/beacon.h"
 #include "client/lib/forks.h"
+#include "client/lib/interrupt.h"
 #include "proto/value.h"
 
 #include <math.h>
@@ -320,10 +321,22 @@ void connection_drop(struct hcd *hcd)
     free(hcd);
 }
 
+void hcd_disconnect(struct hcd *hcd)
+{
+    const struct error closed = {ERROR_DISCONNECTED, "the connection was closed by this program"};
+
+    if (!hcd || is_inherited(hcd))
+        return;
+    pthread_mutex_lock(&hcd->lock);
+    if (!hcd->failure.code)
+        hcd->failure = closed;
+    end(hcd, &closed);
+    wake_others(hcd);
+    unlock(hcd);
+}
+
 void hcd_close(struct hcd *hcd)
 {
-    const struct error closed = {ERROR_DISCONNECTED, "the connection was closed by hcd_close"};
-
     if (!hcd)
         return;
 
@@ -334,12 +347,7 @@ void hcd_close(struct hcd *hcd)
         close(hcd->nudge);
         return;
     }
-    pthread_mutex_lock(&hcd->lock);
-    if (!hcd->failure.code)
-        hcd->failure = closed;
-    end(hcd, &closed);
-    wake_others(hcd);
-    unlock(hcd);
+    hcd_disconnect(hcd);
     connection_drop(hcd);
 }
 
@@ -381,13 +389,24 @@ struct mirror_table *connection_mirrors(struct hcd *hcd)
     return hcd->is_remote && !is_inherited(hcd) ? &hcd->mirrors : NULL;
 }
 
-void connection_throttle(struct hcd *hcd)
+static bool is_backed_up(const struct hcd *hcd)
 {
-    pthread_mutex_lock(&hcd->lock);
-    while (is_sending(hcd) &&
-           (hcd->channel.out.unsent > BACKLOG_BYTES || hcd->channel.out.unsent_fds > BACKLOG_FDS))
-        take_turn(hcd, INFINITY);
-    unlock(hcd);
+    return is_sending(hcd) &&
+           (hcd->channel.out.unsent > BACKLOG_BYTES || hcd->channel.out.unsent_fds > BACKLOG_FDS);
+}
+
+bool connection_throttle(struct hcd *hcd, struct error *error)
+{
+    bool must_wait;
+
+    do {
+        pthread_mutex_lock(&hcd->lock);
+        if (is_backed_up(hcd))
+            take_turn(hcd, deadline_after(interrupt_slice(HCD_FOREVER)));
+        must_wait = is_backed_up(hcd);
+        unlock(hcd);
+    } while (must_wait && interrupt_check(error));
+    return !must_wait;
 }
 
 bool connection_next(struct hcd *hcd, double timeout, struct exchange **next, struct error *error)
@@ -431,6 +450,7 @@ msgpack_packer *request_init(struct request *request, const char *method, size_t
     request->method = method;
     request->fd_count = 0;
     request->payload = NULL;
+    request->undo = NULL;
     msgpack_pack_array(buffer_init(&request->params), count);
     return &request->params.packer;
 }
@@ -577,40 +597,4 @@ void exchange_abandon(struct exchange *exchange)
     if (exchange->is_done)
         complete(hcd, exchange);
     unlock(hcd);
-}
-
-bool connection_ask(struct hcd *hcd, struct request *request, struct reply *reply,
-                    struct error *error)
-{
-    struct exchange exchange = {0};
-    struct reply unwanted = {0};
-
-    if (!exchange_start(&exchange, hcd, request, error))
-        return false;
-    exchange_wait(&exchange, HCD_FOREVER);
-
-    bool succeeded = exchange_take(&exchange, reply ? reply : &unwanted, error);
-    message_close(&unwanted.message);
-    exchange_close(&exchange);
-    return succeeded;
-}
-
-static void dispose_posted(struct exchange *exchange)
-{
-    exchange_close(exchange);
-    free(exchange);
-}
-
-void connection_post(struct hcd *hcd, struct request *request)
-{
-    struct exchange *exchange = malloc(sizeof *exchange);
-    struct error ignored;
-
-    if (!exchange) {
-        buffer_close(&request->params);
-        return;
-    }
-    *exchange = (struct exchange){.dispose = dispose_posted, .is_abandoned = true};
-    if (!exchange_start(exchange, hcd, request, &ignored))
-        free(exchange);
 }

@@ -17,6 +17,9 @@
 #define HASH_NONFATAL_OOM 1
 #include <uthash.h>
 
+/* Gives back what an answer grants, if the wait for it was interrupted. It must not block. */
+typedef void request_undo(struct hcd *hcd, const msgpack_object *answer);
+
 /* What to send. The descriptors stay the caller's. */
 struct request {
     const char *method;
@@ -25,6 +28,7 @@ struct request {
     size_t fd_count;
     const void *payload; /* a last, binary param, or NULL; borrowed until the exchange is done */
     size_t payload_size;
+    request_undo *undo; /* or NULL */
 };
 
 struct reply {
@@ -65,8 +69,8 @@ struct mirror_table *connection_mirrors(struct hcd *hcd);
 /* Fails on NULL, and on a connection that was inherited through fork. */
 bool connection_check(const struct hcd *hcd, struct error *error);
 
-/* Waits until little enough is unsent to start more. */
-void connection_throttle(struct hcd *hcd);
+/* Waits until little enough is unsent to start more. Fails if it is interrupted. */
+bool connection_throttle(struct hcd *hcd, struct error *error);
 
 /* Never blocks. Frees the request's params, also when it fails, as the next two do. */
 bool exchange_start(struct exchange *exchange, struct hcd *hcd, struct request *request,
@@ -81,6 +85,9 @@ void connection_post(struct hcd *hcd, struct request *request);
 
 /* Whether it is done within the time. If so, it is the caller's alone. */
 bool exchange_wait(struct exchange *exchange, double timeout);
+
+/* The same, but it can be interrupted, and says why it is not done. */
+bool exchange_await(struct exchange *exchange, double timeout, struct error *error);
 
 /* Whether it is done, and if so how it went. It stays as it is. */
 bool exchange_peek(struct exchange *exchange, enum error_code *outcome);

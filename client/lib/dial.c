@@ -1,5 +1,6 @@
 #include "client/lib/dial.h"
 
+#include "client/lib/interrupt.h"
 #include "client/lib/locate.h"
 #include "proto/inet.h"
 #include "proto/tls.h"
@@ -37,11 +38,18 @@ static time_t now(void)
 /* Sets errno if it fails. */
 static bool await(int socket, short events, time_t deadline)
 {
+    struct error interruption;
+
     for (time_t left; (left = deadline - now()) > 0;) {
-        int ready = poll(&(struct pollfd){socket, events, 0}, 1, (int)left * 1000);
+        int milliseconds = (int)(1000 * interrupt_slice((double)left));
+        int ready = poll(&(struct pollfd){socket, events, 0}, 1, milliseconds);
 
         if (ready > 0 || (ready < 0 && errno != EINTR))
             return ready > 0;
+        if (!interrupt_check(&interruption)) {
+            errno = EINTR;
+            return false;
+        }
     }
     errno = ETIMEDOUT;
     return false;

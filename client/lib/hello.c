@@ -63,10 +63,8 @@ static bool greet(struct hcd *hcd, const char *token, struct error *error)
         return false;
     }
 
-    bool greeted = exchange_wait(&exchange, LOCATE_PATIENCE_SECONDS)
-                       ? exchange_take(&exchange, &reply, error)
-                       : error_set(error, ERROR_NO_DAEMON, "the daemon did not answer within %d s",
-                                   LOCATE_PATIENCE_SECONDS);
+    bool greeted = exchange_await(&exchange, LOCATE_PATIENCE_SECONDS, error) &&
+                   exchange_take(&exchange, &reply, error);
     if (!greeted)
         hcd_close(hcd);
     message_close(&reply.message);

@@ -22,6 +22,14 @@ void shared_pack_placement(msgpack_packer *packer, const struct view *view)
     pack_dimensions(packer, view->strides, view->rank);
 }
 
+static void release_unwanted(struct hcd *hcd, const msgpack_object *lease)
+{
+    struct request request;
+
+    msgpack_pack_object(request_init(&request, "array.release", 1), *lease);
+    connection_post(hcd, &request);
+}
+
 /* Fills in the transfer's lease. */
 static bool acquire(struct transfer *transfer, uint64_t array, enum hcd_access access,
                     struct error *error)
@@ -36,6 +44,7 @@ static bool acquire(struct transfer *transfer, uint64_t array, enum hcd_access a
     msgpack_pack_map(packer, 4);
     pack_text_field(packer, "access", names[access]);
     shared_pack_placement(packer, &transfer->view);
+    request.undo = release_unwanted;
     if (!connection_ask(transfer->hcd, &request, &reply, error))
         return false;
 

@@ -48,6 +48,15 @@ static bool map_home(struct hcd_array *array, const struct message *message, str
     return true;
 }
 
+static void discard_unwanted(struct hcd *hcd, const msgpack_object *info)
+{
+    struct error ignored;
+    uint64_t id;
+
+    if (value_uint(value_get(info, "id"), "", &id, &ignored))
+        shared_discard(hcd, id);
+}
+
 struct hcd_array *shared_obtain(struct hcd *hcd, struct request *request, bool is_new,
                                 struct error *error)
 {
@@ -55,6 +64,7 @@ struct hcd_array *shared_obtain(struct hcd *hcd, struct request *request, bool i
     struct hcd_array *handle = NULL;
     struct reply reply;
 
+    request->undo = is_new ? discard_unwanted : NULL;
     if (!connection_ask(hcd, request, &reply, error))
         return NULL;
     if (value_uint(value_get(reply.value, "id"), "the array's id", &array.id, error) &&

@@ -260,7 +260,7 @@ static void closing_wakes_those_who_wait(void **state)
     *state = NULL;
     for (int i = 0; i < 2; i++) {
         assert_int_equal(join_waiter(&waiters[i]), HCD_DISCONNECTED);
-        assert_refused(hcd_release(held[i].lease, &error), HCD_DISCONNECTED, "hcd_close");
+        assert_refused(hcd_release(held[i].lease, &error), HCD_DISCONNECTED, "this program");
         hcd_array_close(held[i].array);
     }
 }
