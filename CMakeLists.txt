@@ -33,6 +33,11 @@ if(HCD_SANITIZE)
   add_link_options(-fsanitize=${HCD_SANITIZE})
 endif()
 
+if(SKBUILD)
+  include(client/python/wheel.cmake)
+  return()
+endif()
+
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_search_module(msgpack REQUIRED IMPORTED_TARGET msgpack-c msgpack)

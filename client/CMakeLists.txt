@@ -20,6 +20,7 @@ add_executable(hc-submit cli/submit.c)
 target_link_libraries(hc-submit PRIVATE hcd_cli)
 
 add_subdirectory(blas)
+add_subdirectory(python)
 
 # It needs a daemon, so tests/test_library.py runs it.
 if(HCD_TESTS)

@@ -12,7 +12,7 @@ build_packages=(
 )
 # What -DHCD_TESTS=ON adds.
 # shellcheck disable=SC2034
-test_build_packages=(libcmocka-dev libclblast-dev libopenblas-dev g++ libeigen3-dev)
+test_build_packages=(libcmocka-dev libclblast-dev libopenblas-dev g++ libeigen3-dev python3-dev)
 
 say() {
     printf '==> %s\n' "$*" >&2
@@ -76,6 +76,15 @@ unpack_package() {
     (cd "$2" && { apt-get -qq download "$1" || { apt_get update && apt-get -qq download "$1"; }; })
     dpkg-deb --extract "$2/$1"_*.deb "$2"
     rm "$2/$1"_*.deb
+}
+
+# Makes the virtual environment $1 from the requirements in $2, unless it has those already.
+install_venv() {
+    cmp -s "$2" "$1/requirements.txt" && return
+    say "Installing Python packages in $1"
+    /usr/bin/python3 -m venv --clear "$1"
+    "$1/bin/pip" install --quiet --requirement "$2"
+    cp "$2" "$1/requirements.txt"
 }
 
 # The arguments go to CMake. A build folder that exists keeps its generator.

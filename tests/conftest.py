@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import importlib
 import os
 import signal
 import zlib
@@ -105,6 +106,13 @@ def drained(start_daemon):
     daemon = start_daemon()
     daemon.connect().call("drain", "cpu0")
     return daemon
+
+
+@pytest.fixture
+def connection(daemon):
+    """Through the Python package, for modules that import `package`."""
+    with importlib.import_module("package").hcd.connect(daemon.socket) as opened:
+        yield opened
 
 
 @pytest.fixture
