@@ -150,7 +150,7 @@ def test_a_failing_device_is_taken_out_and_probed_again(start_faulty, rng, nth, 
     faults = start_faulty()
     gemm(faults.client, rng)
     faults.set(nth, DEVICE, status)
-    with pytest.raises(RpcError, match="CL_[A-Z_]+|no longer lists"):
+    with pytest.raises(RpcError, match=r"CL_[A-Z_]+|no longer lists"):
         gemm(faults.client, rng)
     eventually(lambda: faults.device()["state"] == "failing")
     faults.clear()

@@ -62,7 +62,8 @@ def test_attached_sweeps_with_large_arrays(submit, client, rng):
     write("jobs.json", [{"op": "transpose", "args": {"a": {"file": "a.npy"}}}] * 50)
     before = client.call("status")["arrays"]
     submit("jobs.json", "--verify", "-o", "{id}/b.npy")
-    assert len(files := list(Path().glob("*/b.npy"))) == 50
+    files = list(Path().glob("*/b.npy"))
+    assert len(files) == 50
     for file in files:
         assert_file(file, a.T)
     assert client.call("status")["arrays"] == before

@@ -144,7 +144,7 @@ class Daemon(Sandbox):
         self.env |= {"HCD_SOCKET": self.url, "HCD_TOKEN_FILE": str(token_file)}
 
     def dial(self, greet: bool = True, **hello: Any) -> Client:
-        """A client at `url` that is closed with the daemon. It shows `token`, unless told not to."""
+        """A client at `url` that is closed with the daemon. It shows `token` if it greets."""
         client = Client(self.url, trusted=self.certificate)
         self._clients.append(client)
         if greet:
