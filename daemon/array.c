@@ -46,6 +46,7 @@ struct array *array_new(struct user *user, const struct view *view, uint64_t siz
     }
     *array = (struct array){.user = user, .references = 1, .view = *view, .settled = *view};
     list_init(&array->keeper);
+    list_init(&array->in_demand);
     if (!open_backing(array, size, error)) {
         free(array);
         return NULL;
@@ -85,6 +86,7 @@ void array_drop(void *held)
     if (!array || --array->references > 0)
         return;
     close_backing(array, array->backing, array->sched);
+    list_remove(&array->in_demand);
     free(array->sparse);
     free(array);
 }
@@ -239,6 +241,22 @@ struct array *array_find(struct user *user, const msgpack_object *ref, struct er
     return array;
 }
 
+/* Stored jobs that are only queued do not count as using it. Those that are loaded hold it twice. */
+static bool is_only_cached(const struct array *array)
+{
+    return array->kind != ARRAY_VOLATILE && backing_has_home(array->backing) &&
+           array->references == array->is_listed + array->durable_users &&
+           (!array->backing->is_shared || array->user->arrays.mappers == 0);
+}
+
+/* The scheduler's array stays, for the sake of the queued jobs' order. */
+static void vacate(struct array *array)
+{
+    sharing_forget(array);
+    backing_vacate(array->backing);
+    array->needs_load = true;
+}
+
 bool arrays_shed(struct user *user)
 {
     struct error ignored;
@@ -250,9 +268,14 @@ bool arrays_shed(struct user *user)
         }
     }
     for (struct array *array = user->arrays.by_id; array; array = array->by_id.next)
-        if (array->kind != ARRAY_VOLATILE && array->references == 1 &&
-            backing_has_home(array->backing) && !array->backing->is_shared)
+        if (array->durable_users == 0 && is_only_cached(array))
             return array_unload(array, &ignored);
+    list_for_each (array, &user->arrays.in_demand, struct array, in_demand) {
+        if (is_only_cached(array)) {
+            vacate(array);
+            return true;
+        }
+    }
     return false;
 }
 

@@ -50,6 +50,7 @@ struct array {
     unsigned chunk_writes;            /* array.write requests that wait or copy */
     bool is_being_stored;             /* it is on its way to being persistent */
     struct job *writer;               /* the durable job that is loaded to write it */
+    struct list in_demand;            /* while it has durable users */
     size_t durable_users;             /* operands of open durable jobs, if it is persistent */
     size_t durable_writers, sleepers; /* those of them that write, and those of dormant jobs */
 };
@@ -57,6 +58,8 @@ struct array {
 struct array_table {
     struct array *by_id, *by_name, *by_inode;
     struct list lingering; /* oldest first */
+    struct list in_demand; /* the persistent arrays of open jobs, listed or not */
+    size_t mappers;        /* open connections that have been given a stored array's memfd */
     size_t memfd_count;    /* of the homes that are charged to the user */
 };
 

@@ -49,6 +49,7 @@ struct connection {
     uint64_t last_lease;
     size_t lease_count; /* that the client holds or has asked for */
     size_t lingering_count;
+    bool is_mapper; /* it has been given a stored array's memfd */
 };
 
 /* Room is left in a message for the rest of a result. */

@@ -4,19 +4,28 @@
 #include "daemon/user.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #define SPARE_COUNT 8
 #define SPARE_SECONDS 2.0
 
 /* Spares */
 
-static void destroy(struct backing *backing)
+static void give_up_home(struct backing *backing)
 {
     if (backing->slot.slab)
         arena_give_back(&backing->user->arena, &backing->slot);
     else if (backing_has_home(backing))
         segment_close(backing->user->server, &backing->own);
+    backing->slot = (struct slot){0};
+    backing->is_shared = false;
+}
+
+static void destroy(struct backing *backing)
+{
+    give_up_home(backing);
     list_remove(&backing->link);
     free(backing);
 }
@@ -224,6 +233,22 @@ struct home backing_home(const struct backing *backing)
 bool backing_map(struct backing *backing, struct error *error)
 {
     return segment_map(backing->slot.segment, error);
+}
+
+/* Through the descriptor, a new page is neither faulted in nor zeroed first. */
+void backing_write(const struct backing *backing, uint64_t offset, const void *bytes, size_t size)
+{
+    const struct slot *slot = &backing->slot;
+
+    if (size > 0 &&
+        pwrite(slot->segment->fd, bytes, size, (off_t)(slot->offset + offset)) != (ssize_t)size)
+        memcpy(backing_bytes(backing) + offset, bytes, size);
+}
+
+void backing_vacate(struct backing *backing)
+{
+    backing_discharge(backing);
+    give_up_home(backing);
 }
 
 void backing_free(struct backing *backing)

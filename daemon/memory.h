@@ -75,6 +75,12 @@ static inline char *backing_bytes(const struct backing *backing)
     return backing->slot.segment->mapping + backing->slot.offset;
 }
 
+/* To one that is mapped, from any thread. */
+void backing_write(const struct backing *backing, uint64_t offset, const void *bytes, size_t size);
+
+/* Leaves it without a home. No worker may be using that. */
+void backing_vacate(struct backing *backing);
+
 /* Stops counting a backing that is about to be freed. */
 void backing_discharge(struct backing *backing);
 void backing_free(struct backing *backing);

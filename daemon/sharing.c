@@ -112,6 +112,10 @@ bool sharing_export(struct request *request, struct array *array, struct error *
         return error_errno(error, ERROR_SYSTEM, "opening %s for reading", array_title(array).text);
     channel_attach_fd(request_channel(request), read_only);
     close(read_only);
+    if (!request->connection->is_mapper && !request->connection->is_closed) {
+        request->connection->is_mapper = true;
+        request->user->arrays.mappers++;
+    }
     return true;
 }
 
@@ -155,6 +159,7 @@ void sharing_linger(struct array *array, struct connection *connection)
 void sharing_disconnect(struct connection *connection)
 {
     limit_lingering(connection, 0);
+    connection->user->arrays.mappers -= connection->is_mapper;
 }
 
 bool sharing_sweep(struct server *server, double now)

@@ -44,6 +44,7 @@ struct user *user_get(struct server *server, uid_t uid, struct error *error)
     text_append(user->name, sizeof user->name, "%s", user_name(uid).text);
     arena_init(&user->arena, server);
     list_init(&user->arrays.lingering);
+    list_init(&user->arrays.in_demand);
     loader_init(&user->loader);
     list_append(&server->users, &user->link);
     return user;

@@ -6,7 +6,7 @@ import resource
 import numpy as np
 import pytest
 from harness import Ref, RpcError, Shared, eventually, integers, job, refused
-from stored import ONE, A, output
+from stored import ONE, A, counts, output
 
 
 def crash_and_resume(daemon):
@@ -198,6 +198,51 @@ def test_a_job_waits_for_memory_and_says_so(start_daemon):
     eventually(lambda: "memory" in client.call("job", job_id)["waiting"])
     client.remove(hog)
     assert output(client, job_id, "c").sum() == 1000**2
+
+
+@pytest.mark.parametrize("fate", ["kept", "removed", "once mapped"])
+def test_a_large_job_gets_the_memory_that_a_later_small_one_holds(start_daemon, fate):
+    daemon = start_daemon("--host-memory", "8M")
+    client = daemon.connect()
+    column, row = np.ones((1100, 1), np.float32), np.ones((1, 1100), np.float32)
+    hog = client.put(column @ row, name="hog", persist=True)
+    client.call("drain", "cpu0")
+    large = client.submit("gemm", a=column, b=row, alpha=2)
+    small = client.submit("transpose", a=hog.view(0, (2, 3), (3, 1)), after=[large])
+    if fate == "removed":
+        client.remove(hog)
+    if fate == "once mapped":
+        daemon.hcd("get", "hog", "-o", "hog.npy")
+    client.call("resume", "cpu0")
+    assert (output(client, small, "b") == 1).all() and (output(client, large, "c") == 2).all()
+
+
+def test_a_large_job_lets_a_small_one_pass_whose_reader_holds_the_memory(start_daemon):
+    client = start_daemon("--host-memory", "8M").connect()
+    column, row = np.ones((1100, 1), np.float32), np.ones((1, 1100), np.float32)
+    hog = client.put(column @ row, name="hog", persist=True)
+    client.call("drain", "cpu0")
+    large = client.submit("gemm", a=column, b=row)
+    client.call("submit", increment(hog.view(0, (1, 1), (1, 1))))
+    reading = client.send("array.read", hog.id, 0, 4)
+    client.call("resume", "cpu0")
+    assert client.result(reading) == (3 * ONE).tobytes()
+    assert (output(client, large, "c") == 1).all()
+
+
+@pytest.mark.parametrize("mode", ["auto", "buffer"])
+def test_a_queue_takes_turns_with_more_persistent_arrays_than_fit(start_daemon, mode, rng):
+    client = start_daemon("--host-memory", "8M", "--memory", mode).connect()
+    expected = [integers(rng, 800, 800) for _ in range(5)]
+    refs = [client.put(a, name=f"array {i}", persist=True) for i, a in enumerate(expected)]
+    client.call("drain", "cpu0")
+    for source, target in (rng.choice(5, 2, replace=False) for _ in range(20)):
+        client.submit("transpose", a=refs[source].view(0, (9, 800), (800, 1)),
+                      b=refs[target].view(0, (800, 9), (800, 1)), label="turns")
+        expected[target][:, :9] = expected[source][:9].T
+    client.call("resume", "cpu0")
+    assert client.call("wait", {"label": "turns"}) == counts(done=20)
+    assert all(np.array_equal(client.get(ref), a) for ref, a in zip(refs, expected, strict=True))
 
 
 # Persistent arrays

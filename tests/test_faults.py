@@ -329,6 +329,24 @@ def test_a_power_cut_takes_what_was_not_synced(start_daemon):
     assert np.array_equal(daemon.start().connect().call("wait", job_id)["outputs"]["b"], A.T)
 
 
+def test_a_job_under_which_two_workers_die_fails_for_good_and_alone(start_daemon):
+    daemon = start_daemon()
+    client = daemon.connect()
+    ones = client.put(np.ones(2048, np.float32))
+    a, b = ones.view(0, (2048, 1 << 22), (1, 0)), ones.view(0, (1 << 22, 2048), (0, 1))
+    guilty = client.submit("gemm", a=a, b=b)
+    innocent = client.submit("transpose", a=A)
+    for restarts in range(2):
+        tasks = client.devices()["cpu0"]["tasks"]
+        eventually(lambda before=tasks: client.devices()["cpu0"]["tasks"] > before + 2)
+        daemon.kill_worker("cpu0")
+        eventually(lambda before=restarts: client.devices()["cpu0"]["restarts"] > before)
+    assert np.array_equal(client.call("wait", innocent)["outputs"]["b"], A.T)
+    daemon.restart()
+    with refused("device_failed", "gave up after 2"):
+        daemon.connect().call("wait", guilty)
+
+
 @pytest.mark.parametrize("mode", ["auto", "buffer"])
 def test_a_stored_update_starts_afresh_when_its_worker_dies(start_daemon, mode):
     daemon = start_daemon("--memory", mode)

@@ -37,6 +37,26 @@ void loader_unpark(struct loader *loader)
     }
 }
 
+static bool is_persistent(const struct job_operand *operand)
+{
+    return operand->array && operand->array->kind == ARRAY_PERSISTENT;
+}
+
+/* A second reference keeps the homes of its persistent arrays from being shed. */
+static void pin(const struct job *job)
+{
+    operands_for_each (operand, &job->operands)
+        if (is_persistent(operand))
+            array_hold(operand->array);
+}
+
+static void unpin(const struct job *job)
+{
+    operands_for_each (operand, &job->operands)
+        if (is_persistent(operand))
+            array_drop(operand->array);
+}
+
 void loader_leave(struct loader *loader, struct durable *durable)
 {
     const struct job *job = durable->job;
@@ -44,6 +64,7 @@ void loader_leave(struct loader *loader, struct durable *durable)
 
     if (durable->window_places == 0)
         return;
+    unpin(job);
     window->places -= durable->window_places;
     window->bytes -= durable->window_bytes;
     operands_for_each (operand, &job->operands) {
@@ -173,6 +194,35 @@ static bool make_homes(const struct job *job, uint64_t bytes, struct error *erro
     return true;
 }
 
+static bool writes_array_in_memory(const struct job *job)
+{
+    operands_for_each (operand, &job->operands)
+        if (durable_written_array(operand) && backing_has_home(operand->array->backing))
+            return true;
+    return false;
+}
+
+/*
+ * A client that waits to read a persistent array keeps it in memory until the array's writers are
+ * done. So when the first job finds no memory, such a writer goes ahead of it.
+ */
+static bool promote_writer(struct window *window)
+{
+    const struct durable *first = list_first(&window->queue, struct durable, link);
+    int left = WINDOW_PLACES;
+
+    list_for_each (durable, &window->queue, struct durable, link) {
+        if (left-- == 0)
+            break;
+        if (!writes_array_in_memory(durable->job))
+            continue;
+        list_remove(&durable->link);
+        list_prepend(&window->queue, &durable->link);
+        return durable != first;
+    }
+    return false;
+}
+
 /* A job that finds no memory tries again in each turn of the loop, as any may have freed some. */
 static bool fill_window(struct user *user, struct window *window)
 {
@@ -199,9 +249,13 @@ static bool fill_window(struct user *user, struct window *window)
         uint64_t bytes = missing_bytes(durable->job);
         if (window->places > 0 && window->bytes + bytes > room)
             break;
+        pin(durable->job);
         if (!make_homes(durable->job, bytes, &window->shortage)) {
+            unpin(durable->job);
             error_format_context(&window->shortage, "it waits for memory");
             durable->obstacle = window->shortage.message;
+            if (window->places == 0 && promote_writer(window))
+                continue;
             break;
         }
         start_loading(window, durable, bytes);

@@ -76,7 +76,8 @@ void persistent_hold(struct array *array, enum access access)
 {
     if (!array || array->kind != ARRAY_PERSISTENT)
         return;
-    array->durable_users++;
+    if (array->durable_users++ == 0)
+        list_append(&array->user->arrays.in_demand, &array->in_demand);
     array->durable_writers += (access & ACCESS_WRITE) != 0;
 }
 
@@ -85,8 +86,10 @@ void persistent_let_go(struct array *array, enum access access)
     if (!array || array->kind != ARRAY_PERSISTENT)
         return;
     array->durable_writers -= (access & ACCESS_WRITE) != 0;
-    if (--array->durable_users == 0 && !array->is_listed &&
-        array->user->server->phase < SERVER_STOPPING)
+    if (--array->durable_users > 0)
+        return;
+    list_remove(&array->in_demand);
+    if (!array->is_listed && array->user->server->phase < SERVER_STOPPING)
         discard(array);
 }
 

@@ -84,9 +84,9 @@ bool method_array_read(struct request *request, struct error *error)
 static void copy_chunk(struct request *request)
 {
     const msgpack_object_bin *chunk = &request_param(request, 2)->via.bin;
+    const struct lease *lease = request->state;
 
-    if (chunk->size > 0)
-        memcpy(chunk_bytes(request->state), chunk->ptr, chunk->size);
+    backing_write(lease->backing, lease->view.offset, chunk->ptr, chunk->size);
 }
 
 static void end_write(struct lease *lease, const struct error *error)

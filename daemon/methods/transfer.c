@@ -11,7 +11,6 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #define MAX_READ_BYTES (32 * MIB)
 
@@ -126,22 +125,14 @@ bool method_lease_read(struct request *request, struct error *error)
 
 /* Writing */
 
-/* Through the descriptor, a new page is neither faulted in nor zeroed first. */
-static bool write_through_file(const struct chunk_move *move, const char *bytes)
-{
-    const struct slot *slot = &move->lease->backing->slot;
-
-    return view_is_dense(&move->lease->view, ORDER_C) &&
-           pwrite(slot->segment->fd, bytes, move->size,
-                  (off_t)(slot->offset + dense_offset(move))) == (ssize_t)move->size;
-}
-
 static void scatter(struct request *request)
 {
     const struct chunk_move *move = request->state;
     const char *bytes = request_param(request, 2)->via.bin.ptr;
 
-    if (!write_through_file(move, bytes))
+    if (view_is_dense(&move->lease->view, ORDER_C))
+        backing_write(move->lease->backing, dense_offset(move), bytes, move->size);
+    else
         elements_scatter(&move->lease->view, backing_bytes(move->lease->backing), move->start,
                          move->size, bytes);
 }
