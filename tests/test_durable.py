@@ -237,8 +237,12 @@ def test_a_queue_takes_turns_with_more_persistent_arrays_than_fit(start_daemon, 
     refs = [client.put(a, name=f"array {i}", persist=True) for i, a in enumerate(expected)]
     client.call("drain", "cpu0")
     for source, target in (rng.choice(5, 2, replace=False) for _ in range(20)):
-        client.submit("transpose", a=refs[source].view(0, (9, 800), (800, 1)),
-                      b=refs[target].view(0, (800, 9), (800, 1)), label="turns")
+        client.submit(
+            "transpose",
+            a=refs[source].view(0, (9, 800), (800, 1)),
+            b=refs[target].view(0, (800, 9), (800, 1)),
+            label="turns",
+        )
         expected[target][:, :9] = expected[source][:9].T
     client.call("resume", "cpu0")
     assert client.call("wait", {"label": "turns"}) == counts(done=20)

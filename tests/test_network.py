@@ -77,7 +77,9 @@ def test_a_port_in_use_is_named(start_daemon):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         address = f"127.0.0.1:{taken.getsockname()[1]}"
         daemon = start_daemon("--listen", address, started=False)
-        assert f"{address}: Address already" in daemon.hcd(*daemon.serve_arguments(), status=1).stderr
+        assert (
+            f"{address}: Address already" in daemon.hcd(*daemon.serve_arguments(), status=1).stderr
+        )
 
 
 def test_a_restart_gets_its_port_back(start_daemon):
@@ -150,7 +152,13 @@ def test_only_the_network_loads_openssl(start_daemon):
     def has_openssl(pid):
         return "libssl" in Path(f"/proc/{pid}/maps").read_text()
 
-    for file in ["bin/hcd", "bin/hc-submit", "bin/hcd-worker", "lib/libhcd.so", "lib/libhcdblas.so"]:
+    for file in [
+        "bin/hcd",
+        "bin/hc-submit",
+        "bin/hcd-worker",
+        "lib/libhcd.so",
+        "lib/libhcdblas.so",
+    ]:
         needed = subprocess.check_output(["readelf", "--dynamic", BUILD / file], text=True)
         assert "libc.so" in needed and "libssl" not in needed and "libcrypto" not in needed
     assert not has_openssl(start_daemon().pid)
@@ -272,7 +280,9 @@ def test_connections_stop_short_of_the_last_descriptors(start_daemon):
 def test_the_stalest_unfinished_message_gives_way(start_daemon):
     daemon = start_daemon(scheme="tcp", config="[network]\nreceive_memory = 8M")
     message = msgpack.packb([0, 7, "array.create", [{"dtype": "uint8", "shape": [6 << 20]}]])
-    message = message.replace(b"\x82", b"\x83") + msgpack.packb("data") + msgpack.packb(bytes(6 << 20))
+    message = (
+        message.replace(b"\x82", b"\x83") + msgpack.packb("data") + msgpack.packb(bytes(6 << 20))
+    )
     stuck, busy = daemon.connect(), daemon.dial()
     stuck.write(message[:-1])
     eventually(lambda: not stuck.answered(0.05))
