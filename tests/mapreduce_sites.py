@@ -27,7 +27,9 @@ def is_intended(report):
 
 @pytest.fixture(scope="module")
 def site_daemons(start_module_daemon):
-    return functools.cache(lambda name: start_module_daemon(**SETTINGS[name].options))
+    return functools.cache(
+        lambda name: start_module_daemon(*SETTINGS[name].flags, **SETTINGS[name].options)
+    )
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 import numpy as np
 import pytest
 from harness import Shared, refused
-from harness.pairs import lines_of, random_text, random_words
+from harness.pairs import lines_of, pairs_of, random_text, random_words
 from mapreduce_sites import everywhere
 
 
@@ -76,6 +76,15 @@ def test_reduce_gets_values_in_the_order_of_the_input_and_keys_in_the_users(site
     assert site.pairs(WEIGHED, rows[:0], weights=np.int8(weights)) == []
     with refused("bad_type", "inputs.1", "0.5 does not fit int64"):
         site.pairs(WEIGHED, rows[:9], np.array([[1, 0.5]]), weights=np.int8(weights))
+
+
+@everywhere("cpu", "streamed")
+def test_sizes_cut_one_input_into_many(site):
+    text = np.frombuffer(b"one\ntwothree\nfour", np.uint8)
+    keys = {"params": {"pattern": ""}, "device": site.device}
+    result = site.client.run("mapreduce", app="grep", inputs=[text], sizes=[7, 0, 10], **keys)
+    lines = [([0, 1], b"one"), ([0, 2], b"two"), ([2, 1], b"three"), ([2, 2], b"four")]
+    assert pairs_of(result["outputs"]) == lines
 
 
 @everywhere("streamed", but=["cpu", "split", "shaped", "mixed", "simulated", "gpu"])

@@ -148,7 +148,7 @@ def test_an_endless_map_ends_at_its_timeout(start_daemon):
 
 def test_others_finish_beside_an_endless_map_until_it_is_cancelled(client, bystander):
     client.run("mapreduce", **faulty(""))
-    endless = client.start("mapreduce", **faulty("endless", timeout=200))
+    endless = client.start("mapreduce", **faulty("endless", timeout=100))
     (running,) = eventually(lambda: client.call("jobs", {"state": "running"}))
     bystander()()
     assert client.call("job", running["id"])["state"] == "running"
@@ -161,7 +161,7 @@ def test_others_finish_beside_an_endless_map_until_it_is_cancelled(client, bysta
 def test_endless_rounds_end_at_the_timeout(client):
     source = TYPES + MAP + COMBINE + "bool iterate(hcd_emitter *o, hcd_pairs p) { return true; }"
     with refused("timeout"):
-        client.run("mapreduce", source=source, inputs=[TEXT], timeout=20)
+        client.run("mapreduce", source=source, inputs=[TEXT], timeout=10)
 
 
 @pytest.mark.parametrize(
@@ -218,3 +218,17 @@ def test_a_faulty_job_is_named(client, program, inputs, params, code, words):
     kind = "source" if "\n" in program else "app"
     with refused(code, words):
         client.run("mapreduce", **{kind: program}, inputs=inputs, params=params)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "code", "words"),
+    [
+        (14, "bad_argument", "must be a list"),
+        ([4, 4], "bad_shape", "add up to 8, and the input has 14"),
+        ([4, 11], "bad_shape", "sizes.1 must be from 0 to the 10 left"),
+        ([-1, 15], "bad_shape", "sizes.0"),
+    ],
+)
+def test_sizes_must_cover_the_input(client, sizes, code, words):
+    with refused(code, words):
+        client.run("mapreduce", app="wordcount", inputs=[TEXT], sizes=sizes)

@@ -154,14 +154,11 @@ static bool drain(struct stream *stream, int fd, struct client *client, enum pla
     return true;
 }
 
-/* Each piece is given back once it is copied, so the text is never in memory twice. */
-static bool read_stream(struct held *held, struct client *client, int fd, enum place place,
-                        struct file_bar *bar, struct error *error)
+/* Closes the stream. Each piece is given back once it is copied, so none is in memory twice. */
+static bool settle(struct held *held, struct client *client, struct stream stream, bool was_read,
+                   enum place place, const char *path, struct error *error)
 {
-    struct stream stream = {0};
-    bool was_read = drain(&stream, fd, client, place, bar, error) &&
-                    allocate(held, client, (int64_t)stream.size, place, bar->path, error);
-
+    was_read = was_read && allocate(held, client, (int64_t)stream.size, place, path, error);
     for (size_t at = 0; was_read && at < stream.size; at += PIECE_BYTES) {
         size_t size = MIN(stream.size - at, PIECE_BYTES);
 
@@ -180,29 +177,63 @@ static bool read_any(struct held *held, struct client *client, int fd, enum plac
 {
     off_t start = lseek(fd, 0, SEEK_CUR);
     struct stat file;
+    struct stream stream = {0};
 
     if (start < 0 || fstat(fd, &file) < 0 || !S_ISREG(file.st_mode) ||
-        file.st_size - start <= (off_t)LIMIT_SMALL_ARRAY_BYTES)
-        return read_stream(held, client, fd, place, bar, error);
+        file.st_size - start <= (off_t)LIMIT_SMALL_ARRAY_BYTES) {
+        bool was_read = drain(&stream, fd, client, place, bar, error);
+
+        return settle(held, client, stream, was_read, place, bar->path, error);
+    }
     return allocate(held, client, file.st_size - start, place, bar->path, error) &&
            fill(&(struct transfer){fd, start, held->memory, file.st_size - start, 0, 0}, bar,
                 error);
 }
 
-bool bytes_read(struct held *held, struct client *client, const char *path, enum place place,
-                struct error *error)
+static int open_file(const char *path, struct file_bar *bar, struct error *error)
 {
     bool is_standard = strcmp(path, "-") == 0;
-    struct file_bar bar = {bar_begin(), is_standard ? "standard input" : path};
     int fd = is_standard ? STDIN_FILENO : open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
 
     if (fd < 0)
-        return error_errno(error, ERROR_BAD_FILE, "cannot read %s", path);
-    bar.bar.is_on_terminal &= !isatty(fd); /* it would erase what is being typed */
+        error_format_errno(error, ERROR_BAD_FILE, "cannot read %s", path);
+    *bar = (struct file_bar){bar_begin(), is_standard ? "standard input" : path};
+    bar->bar.is_on_terminal &= !isatty(fd); /* it would erase what is being typed */
+    return fd;
+}
 
-    bool was_read = read_any(held, client, fd, place, &bar, error);
-    bar_clear(&bar.bar);
-    if (!is_standard)
+static void close_file(int fd, struct file_bar *bar)
+{
+    bar_clear(&bar->bar);
+    if (fd > STDIN_FILENO)
         close(fd);
+}
+
+bool bytes_read(struct held *held, struct client *client, const char *path, enum place place,
+                struct error *error)
+{
+    struct file_bar bar;
+    int fd = open_file(path, &bar, error);
+    bool was_read = fd >= 0 && read_any(held, client, fd, place, &bar, error);
+
+    close_file(fd, &bar);
     return was_read;
+}
+
+bool bytes_join(struct held *held, struct client *client, const char *const *paths, uint64_t *sizes,
+                size_t count, enum place place, struct error *error)
+{
+    struct stream stream = {0};
+    bool was_read = true;
+
+    for (size_t i = 0; was_read && i < count; i++) {
+        struct file_bar bar;
+        int fd = open_file(paths[i], &bar, error);
+        size_t before = stream.size;
+
+        was_read = fd >= 0 && drain(&stream, fd, client, place, &bar, error);
+        sizes[i] = stream.size - before;
+        close_file(fd, &bar);
+    }
+    return settle(held, client, stream, was_read, place, "the inputs", error);
 }

@@ -14,6 +14,8 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#define MOST_SEPARATE_FILES 128
+
 /* The source */
 
 static bool takes_argument(const struct draft *draft, const char *name)
@@ -152,8 +154,7 @@ static bool is_read_as_bytes(const struct cargo *cargo, const char *path, const 
 {
     const char *extension = strrchr(file, '.');
 
-    if (cargo->procedure->id != PROCEDURE_MAPREDUCE ||
-        (extension && strcasecmp(extension, ".npy") == 0))
+    if (extension && strcasecmp(extension, ".npy") == 0)
         return false;
     if (!is_under(path, "inputs"))
         return !array_file_has_extension(file) && !document_has_extension(file);
@@ -173,7 +174,12 @@ static bool load_parcel(struct cargo *cargo, size_t index, struct client *client
                error_context(error, "%s", path);
     if (!item_path(&parcel->descriptor, file, error))
         return error_context(error, "%s", path);
-    if (is_read_as_bytes(cargo, path, file))
+    if (cargo->is_joined && is_under(path, "inputs")) {
+        parcel->item.held = cargo->joined;
+        cargo->is_joined = false;
+        return true;
+    }
+    if (cargo->procedure->id == PROCEDURE_MAPREDUCE && is_read_as_bytes(cargo, path, file))
         return bytes_read(&parcel->item.held, client, file, request.place, error);
     return item_read(&parcel->item, client, file, request, error);
 }
@@ -237,6 +243,7 @@ static bool consult_program(struct cargo *cargo, struct draft *draft, struct err
     if (!mapreduce_read(&program, source.ptr, source.size, file.text[0] ? file.text : "source",
                         error))
         return false;
+    cargo->record_bytes = (uint64_t)MAX(program.record_bytes, 1);
     cargo->takes_rows = program.input == INPUT_ROWS;
     cargo->takes_only_rows =
         cargo->takes_rows && !value_is(value_get(&draft->args, "app"), "histogram");
@@ -255,6 +262,64 @@ static bool consult_program(struct cargo *cargo, struct draft *draft, struct err
     return true;
 }
 
+/* The files' paths; or NULL for the first, if some input is no file that is read as bytes. */
+static const char **list_files(const struct cargo *cargo, struct draft *draft,
+                               msgpack_object_array inputs, struct error *error)
+{
+    const char **paths = msgpack_zone_malloc(draft->zone, inputs.size * sizeof *paths);
+    char file[PATH_MAX];
+
+    for (uint32_t i = 0; paths && i < inputs.size; i++) {
+        if (!item_path(&inputs.ptr[i], file, error) || !is_read_as_bytes(cargo, "inputs.0", file)) {
+            paths[0] = NULL;
+            return paths;
+        }
+
+        char *path = msgpack_zone_malloc(draft->zone, strlen(file) + 1);
+        if (path)
+            paths[i] = memcpy(path, file, strlen(file) + 1);
+        else
+            paths = NULL;
+    }
+    if (!paths)
+        error_no_memory(error);
+    return paths;
+}
+
+/* More files than a job has arrays become one input, which `sizes` cuts up again. */
+static bool join_files(struct cargo *cargo, struct client *client, struct draft *draft,
+                       enum place place, struct error *error)
+{
+    msgpack_object inputs = {MSGPACK_OBJECT_ARRAY,
+                             .via.array = table_rows(value_get(&draft->args, "inputs"))};
+    uint32_t count = inputs.via.array.size;
+    msgpack_object sizes;
+
+    if (count <= MOST_SEPARATE_FILES || value_get(&draft->args, "sizes") || !cargo->record_bytes)
+        return true;
+
+    const char **paths = list_files(cargo, draft, inputs.via.array, error);
+    if (!paths || !paths[0])
+        return paths;
+
+    uint64_t *bytes = msgpack_zone_malloc(draft->zone, count * sizeof *bytes);
+    if (!bytes)
+        return error_no_memory(error);
+    cargo->is_joined = bytes_join(&cargo->joined, client, paths, bytes, count, place, error);
+    if (!cargo->is_joined || !list_new(draft->zone, count, &sizes, error))
+        return false;
+    for (uint32_t i = 0; i < count; i++) {
+        if (bytes[i] % cargo->record_bytes != 0)
+            return error_set(error, ERROR_BAD_SHAPE, "%s is no whole number of records of %llu",
+                             paths[i], (unsigned long long)cargo->record_bytes);
+        list_add(&sizes, (msgpack_object){MSGPACK_OBJECT_POSITIVE_INTEGER,
+                                          .via.u64 = bytes[i] / cargo->record_bytes});
+    }
+    inputs.via.array.size = 1;
+    return map_set(draft->zone, &draft->args, word_value("inputs"), inputs, error) &&
+           map_set(draft->zone, &draft->args, word_value("sizes"), sizes, error);
+}
+
 bool cargo_load(struct cargo *cargo, struct client *client, struct draft *draft, enum place place,
                 struct error *error)
 {
@@ -262,7 +327,9 @@ bool cargo_load(struct cargo *cargo, struct client *client, struct draft *draft,
     bool computes = is_product(draft->procedure);
     enum dtype text_dtype;
 
-    if ((draft->procedure == PROCEDURE_MAPREDUCE && !consult_program(cargo, draft, error)) ||
+    if ((draft->procedure == PROCEDURE_MAPREDUCE &&
+         !(consult_program(cargo, draft, error) &&
+           join_files(cargo, client, draft, place, error))) ||
         !(cargo->procedure =
               procedure_read(draft->procedure, &draft->args, note_parcel, cargo, error)))
         return false;
@@ -286,6 +353,8 @@ void cargo_close(struct cargo *cargo)
 {
     for (size_t i = 0; i < cargo->count; i++)
         item_close(&cargo->parcels[i].item);
+    if (cargo->is_joined)
+        held_close(&cargo->joined);
     free(cargo->parcels);
     procedure_free(cargo->procedure);
 }

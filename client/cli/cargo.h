@@ -15,7 +15,10 @@ struct cargo {
     struct procedure *procedure; /* its marks stand for the parcels */
     struct parcel *parcels;
     size_t count;
+    struct held joined; /* a MapReduce's many files, until its one input takes them over */
+    bool is_joined;
     bool takes_rows, takes_only_rows; /* a MapReduce does, rather than text */
+    uint64_t record_bytes;            /* of its input; 1 for text */
 };
 
 /* Replaces a file in `source` with its text. That is all that cargo_outputs needs. */

@@ -43,6 +43,7 @@ struct draft {
     /* A procedure. */
     enum procedure_id procedure;
     msgpack_object args;
+    uint32_t input_room; /* in its list of inputs, once the command line has added to that */
 };
 
 /* The first word is a document or an operation. More documents may follow a first one. */

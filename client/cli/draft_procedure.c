@@ -87,16 +87,17 @@ static bool add_input(struct draft *draft, const char *word, struct error *error
                          value_type_name(given));
     if (given)
         old = given->via.array;
-    if (old.size == LIMIT_PROCEDURE_OPERANDS)
-        return error_set(error, ERROR_TOO_LARGE,
-                         "a job has at most %d arrays; join the files, as in "
-                         "cat FILES | hc-submit mapreduce PROGRAM -",
-                         LIMIT_PROCEDURE_OPERANDS);
-    if (!array_value(draft->zone, word, &input, error) ||
-        !list_new(draft->zone, old.size + 1, &inputs, error))
+    if (!array_value(draft->zone, word, &input, error))
         return false;
-    for (uint32_t i = 0; i < old.size; i++)
-        list_add(&inputs, old.ptr[i]);
+    if (given && old.size < draft->input_room) {
+        inputs = *given;
+    } else {
+        draft->input_room = 2 * old.size + 1;
+        if (!list_new(draft->zone, draft->input_room, &inputs, error))
+            return false;
+        for (uint32_t i = 0; i < old.size; i++)
+            list_add(&inputs, old.ptr[i]);
+    }
     list_add(&inputs, input);
     return set_argument(draft, "inputs", inputs, error);
 }

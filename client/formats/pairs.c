@@ -119,18 +119,50 @@ static bool is_among(char c, const char *set)
     return c && strchr(set, c);
 }
 
-/* Such as "007", "1e5" and "3/4", but not "42", which looks the same as a number. */
+static bool is_letter(char c)
+{
+    return (c | 0x20) >= 'a' && (c | 0x20) <= 'z';
+}
+
+static bool spells(const char *text, size_t length, const char *word)
+{
+    return length == strlen(word) && strncasecmp(text, word, length) == 0;
+}
+
+/* Letters that a number, a date or a time can have. */
+static bool goes_with_digits(const char *letters, size_t length)
+{
+    static const char *const marks[] = {"e", "t", "am", "pm"};
+    static const char *const months[] = {"january",   "february", "march",    "april",
+                                         "may",       "june",     "july",     "august",
+                                         "september", "october",  "november", "december"};
+    bool goes = false;
+
+    for (size_t i = 0; i < COUNT_OF(marks); i++)
+        goes |= spells(letters, length, marks[i]);
+    for (size_t i = 0; i < COUNT_OF(months); i++)
+        goes |= length >= 3 && strncasecmp(letters, months[i], length) == 0;
+    return goes;
+}
+
+/* Such as "007", "1e5", "(3)" and "SEPT2", but not "42", which looks the same as a number. */
 static bool would_be_reworded(const char *text, size_t length)
 {
     size_t digits = 0;
 
-    for (size_t i = 0; i < length; i++) {
-        if (!is_among(text[i], "0123456789.,:/%+-eE"))
+    for (size_t i = 0; i < length; i++)
+        digits += text[i] >= '0' && text[i] <= '9';
+    if (digits == 0)
+        return spells(text, length, "true") || spells(text, length, "false");
+    if (digits == length)
+        return digits > SPREADSHEET_DIGITS || (length > 1 && text[0] == '0');
+    for (size_t begin = 0, end; begin < length; begin = end + 1) {
+        for (end = begin; end < length && is_letter(text[end]);)
+            end++;
+        if (end > begin && !goes_with_digits(text + begin, end - begin))
             return false;
-        digits += is_among(text[i], "0123456789");
     }
-    return digits > 0 &&
-           (digits < length || digits > SPREADSHEET_DIGITS || (length > 1 && text[0] == '0'));
+    return true;
 }
 
 /* A text's own apostrophe gets another, so that removing one always gives the text back. */
@@ -140,7 +172,7 @@ static bool needs_guard(const char *text, size_t length)
 
     while (spaces < length && text[spaces] == ' ')
         spaces++;
-    return spaces < length && (is_among(text[spaces], "=+-@'\t\r\n") ||
+    return spaces < length && (is_among(text[spaces], "=+-@#'\t\r\n") ||
                                would_be_reworded(text + spaces, length - spaces));
 }
 

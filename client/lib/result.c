@@ -284,6 +284,10 @@ static bool view_inline(struct hcd_result *result, struct part *part, const stru
 static bool read_number(const msgpack_object *value, double parts[2], struct error *error)
 {
     parts[1] = 0;
+    if (value->type == MSGPACK_OBJECT_BOOLEAN) {
+        parts[0] = value->via.boolean;
+        return true;
+    }
     if (value->type != MSGPACK_OBJECT_ARRAY || value->via.array.size != 2)
         return value_number(value, "the value", &parts[0], error);
     return value_number(&value->via.array.ptr[0], "the value", &parts[0], error) &&
@@ -299,6 +303,11 @@ static bool view_number(struct part *part, struct error *error)
         .dtype = value->type == MSGPACK_OBJECT_ARRAY ? HCD_COMPLEX128 : HCD_FLOAT64,
         .data = &part->number,
     };
+    if (value->type == MSGPACK_OBJECT_BOOLEAN) {
+        part->number.integer = value->via.boolean;
+        part->view.dtype = HCD_BOOL;
+        return true;
+    }
     if (!is_positive && value->type != MSGPACK_OBJECT_NEGATIVE_INTEGER)
         return read_number(value, part->number.parts, error);
     part->number.integer = value->via.u64;

@@ -202,15 +202,6 @@ bool assembly_build(struct session *session, struct error *error)
     session->program =
         engine_build(session->call, sources, COUNT_OF(sources),
                      can_inline(session) ? "-cl-std=CL1.2" : "-cl-std=CL1.2 -fno-inline", error);
-    /*DEBUG*/ if (getenv("POCL_MR")) {
-        char n[999];
-        sprintf(n, "%s/mr-%s-%d.cl", getenv("HOME"), session->setup->program.file,
-                session->form.is_cpu);
-        FILE *f = fopen(n, "w");
-        fputs(sources[0], f);
-        fputs(sources[1], f);
-        fclose(f);
-    }
     if (!session->program && error->code == ERROR_BUILD_FAILED)
         rewrite_log(session, sources, error);
     free(framework);

@@ -3,9 +3,11 @@
 #include "kernels/mapreduce/bindings.h"
 #include "kernels/mapreduce/elements.h"
 #include "kernels/mapreduce/reducer.h"
+#include "kernels/runtime/segment.h"
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #define WRITTEN_AT_ONCE (4 * MIB)
 
@@ -129,6 +131,15 @@ static bool publish(struct state *state, const struct mapreduce_brief *brief,
     return bindings_move_states(&state->session, false, error);
 }
 
+/* Making the pages all at once beats a fault for each. */
+static void fill_fresh(char *to, const char *from, size_t size)
+{
+    size_t skew = (uintptr_t)to % SEGMENT_PAGE_BYTES;
+
+    madvise(to - skew, skew + size, MADV_POPULATE_WRITE);
+    memcpy(to, from, size);
+}
+
 static bool write_outputs(struct state *state, const struct mapreduce_brief *brief,
                           struct mapreduce_answer *answer, struct error *error)
 {
@@ -152,8 +163,8 @@ static bool write_outputs(struct state *state, const struct mapreduce_brief *bri
     if (zeros > 0)
         memset(visited_start(visit), 0, zeros);
     if (size > 0)
-        memcpy(visited_start(visit) + zeros + state->written_bytes,
-               tape->bytes + state->written_bytes, size);
+        fill_fresh(visited_start(visit) + zeros + state->written_bytes,
+                   tape->bytes + state->written_bytes, size);
     state->written_bytes += size;
     if (state->written_bytes == tape->size) {
         state->written_bytes = 0;

@@ -107,20 +107,6 @@ void feed_begin(struct session *session, struct feed *feed, uint64_t begin, uint
         feed->record_bytes = guess_record_bytes(session, feed->next, feed->end);
 }
 
-static struct view view_of(const struct session *session, uint64_t begin, uint64_t end)
-{
-    struct view view = input_of(session)->view;
-    int64_t unit = (int64_t)session->setup->unit_bytes;
-
-    if (session->setup->program.input != INPUT_ROWS)
-        return (struct view){DTYPE_UINT8, 1,
-                             view.offset * (int64_t)dtype_size(view.dtype) + (int64_t)begin * unit,
-                             .shape = {(int64_t)(end - begin) * unit}, .strides = {1}};
-    if (view.rank > 0)
-        view_narrow(&view, 0, (int64_t)begin, (int64_t)(end - begin));
-    return view;
-}
-
 static bool works_in_place(const struct session *session)
 {
     const struct host_operand *input = input_of(session);
@@ -153,7 +139,7 @@ static uint64_t cut(const struct session *session, const struct feed *feed)
 static bool upload(struct session *session, struct feed *feed, struct depot *depot, uint64_t end,
                    bool is_ahead, struct error *error)
 {
-    struct view view = view_of(session, feed->next, end);
+    struct view view = mapreduce_records(session->setup, input_of(session)->view, feed->next, end);
     uint64_t usual = MIN(piece_bytes(session, feed), session->setup->input_bytes);
     uint64_t bytes = MAX((end - feed->next) * session->setup->unit_bytes, usual);
 

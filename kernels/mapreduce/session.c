@@ -1,6 +1,5 @@
 #include "kernels/mapreduce/session.h"
 
-#include <stdio.h> /*DEBUG*/
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -173,23 +172,6 @@ bool session_launch(struct session *session, const char *kernel, uint64_t items,
     cl_kernel handle = stay_kernel(session->call->stay, session->program, kernel, error);
     struct grid grid = {{CEIL_DIV(MAX(items, 1), session->form.lanes)}, {session->form.lanes}};
 
-    /*DEBUG*/ if (getenv("POCL_MR")) {
-        static FILE *f;
-        static double last;
-        if (!f) {
-            char n[999];
-            sprintf(n, "%s/mr.log", getenv("HOME"));
-            f = fopen(n, "w");
-        }
-        engine_wait(session->call, error);
-        double t = session_now();
-        bool ok = launch_kernel(session->call->launch, handle, &grid, arguments, count, error) &&
-                  engine_wait(session->call, error);
-        fprintf(f, "%s %.3f %.3f\n", kernel, (session_now() - t) * 1e3, (t - last) * 1e3);
-        last = session_now();
-        fflush(f);
-        return ok;
-    }
     return handle && launch_kernel(session->call->launch, handle, &grid, arguments, count, error);
 }
 

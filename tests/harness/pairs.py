@@ -14,7 +14,7 @@ from .rpc import Client
 Pairs = list[tuple[Any, Any]]
 
 INLINE_BYTES = 1 << 20
-COPIES = "[device cpu]\nmemory = buffer\n"
+SMALL = ("--memory", "buffer", "--device-memory", "4M")
 AS_GPU = "[device pthread]\nclass = gpu\nmemory = buffer\n"
 
 
@@ -25,20 +25,19 @@ class Setting:
     device: str
     size: int
     options: dict[str, Any] = field(default_factory=dict)
+    flags: tuple[str, ...] = ()
 
 
 SETTINGS = {
     "cpu": Setting("cpu0", 2 << 20),
-    "streamed": Setting("cpu0", 2 << 20, {"config": COPIES + "memory_limit = 4M\n"}),
+    "streamed": Setting("cpu0", 2 << 20, {}, SMALL),
     "split": Setting("all", 2 << 20, {"cpus": 2}),
     "shaped": Setting("gpu0", 1 << 20, {"config": AS_GPU}),
-    "shaped-streamed": Setting("gpu0", 1 << 20, {"config": AS_GPU + "memory_limit = 4M\n"}),
+    "shaped-streamed": Setting("gpu0", 1 << 20, {"config": AS_GPU}, SMALL),
     "mixed": Setting("all", 1 << 20, {"config": AS_GPU, "env": {"POCL_DEVICES": "pthread basic"}}),
     "simulated": Setting("dsp0", 6 << 10, {"oclgrind": True}),
     "gpu": Setting("gpu0", 4 << 20, {"all_drivers": True}),
-    "gpu-streamed": Setting(
-        "gpu0", 2 << 20, {"all_drivers": True, "config": "[device gpu]\nmemory_limit = 8M\n"}
-    ),
+    "gpu-streamed": Setting("gpu0", 2 << 20, {"all_drivers": True}, SMALL),
 }
 
 

@@ -88,6 +88,20 @@ static inline bool mapreduce_reads_text(const struct mapreduce_program *program)
     return program->input == INPUT_LINES || program->input == INPUT_WORDS;
 }
 
+/* Units `begin` to `end` of an input. Unless it has rows, that is a vector of bytes. */
+static inline struct view mapreduce_records(const struct mapreduce_setup *setup, struct view input,
+                                            uint64_t begin, uint64_t end)
+{
+    int64_t unit = (int64_t)setup->unit_bytes, size = (int64_t)dtype_size(input.dtype);
+
+    if (setup->program.input != INPUT_ROWS)
+        return (struct view){DTYPE_UINT8, 1, input.offset * size + (int64_t)begin * unit,
+                             .shape = {(int64_t)(end - begin) * unit}, .strides = {1}};
+    if (input.rank > 0)
+        view_narrow(&input, 0, (int64_t)begin, (int64_t)(end - begin));
+    return input;
+}
+
 static inline bool mapreduce_has_output(const struct mapreduce_setup *setup,
                                         enum mapreduce_output output)
 {

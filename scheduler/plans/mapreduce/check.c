@@ -13,8 +13,10 @@ static void free_job(void *detail)
 {
     struct mapreduce_job *job = detail;
 
-    if (job)
+    if (job) {
         free(job->setup);
+        free(job->inputs);
+    }
     free(job);
 }
 
@@ -109,6 +111,8 @@ static bool check_inputs(struct mapreduce_job *job, const struct procedure *proc
 
     if (!inputs || inputs->type != MSGPACK_OBJECT_ARRAY || inputs->via.array.size == 0)
         return error_set(error, ERROR_BAD_ARGUMENT, "inputs must be a list of one array or more");
+    if (!(job->inputs = calloc(inputs->via.array.size, sizeof *job->inputs)))
+        return error_no_memory(error);
     setup->element = DTYPE_UINT8;
     for (uint32_t i = 0; i < inputs->via.array.size; i++) {
         int index = procedure_marked(&inputs->via.array.ptr[i]);
@@ -117,13 +121,44 @@ static bool check_inputs(struct mapreduce_job *job, const struct procedure *proc
             return error_set(error, ERROR_BAD_ARGUMENT, "inputs.%u must be a dense array, not %s",
                              i, index < 0 ? value_type_name(&inputs->via.array.ptr[i]) : "sparse");
         if (!(setup->program.input == INPUT_ROWS ? check_rows : check_bytes)(
-                setup, &procedure->operands[index].view, &job->input_units[i], error))
+                setup, &procedure->operands[index].view, &job->inputs[i].units, error))
             return error_context(error, "inputs.%u", i);
-        job->inputs[job->input_count++] = index;
-        units += (double)job->input_units[i];
+        job->inputs[job->input_count++].operand = index;
+        units += (double)job->inputs[i].units;
     }
     setup->input_bytes = (uint64_t)MIN(units * (double)setup->unit_bytes, LIMIT_ARRAY_BYTES);
     return true;
+}
+
+static bool cut_input(struct mapreduce_job *job, const struct procedure *procedure,
+                      const msgpack_object *sizes, struct error *error)
+{
+    struct mapreduce_input_part whole = job->inputs[0];
+    uint64_t first = 0;
+
+    if (sizes->type != MSGPACK_OBJECT_ARRAY || sizes->via.array.size == 0 || job->input_count > 1)
+        return error_set(error, ERROR_BAD_ARGUMENT, "sizes must be a list, and go with one input");
+    if (job->setup->program.input != INPUT_ROWS &&
+        procedure->operands[whole.operand].view.dtype != DTYPE_UINT8)
+        return error_set(error, ERROR_BAD_TYPE, "with sizes, records must be given as uint8");
+    free(job->inputs);
+    job->is_cut = true;
+    job->input_count = sizes->via.array.size;
+    if (!(job->inputs = calloc(job->input_count, sizeof *job->inputs)))
+        return error_no_memory(error);
+    for (uint32_t i = 0; i < job->input_count; i++) {
+        const msgpack_object *size = &sizes->via.array.ptr[i];
+        uint64_t left = whole.units - first;
+
+        if (size->type != MSGPACK_OBJECT_POSITIVE_INTEGER || size->via.u64 > left)
+            return error_set(error, ERROR_BAD_SHAPE, "sizes.%u must be from 0 to the %llu left", i,
+                             (unsigned long long)left);
+        job->inputs[i] = (struct mapreduce_input_part){whole.operand, first, size->via.u64};
+        first += size->via.u64;
+    }
+    return first == whole.units ||
+           error_set(error, ERROR_BAD_SHAPE, "sizes add up to %llu, and the input has %llu",
+                     (unsigned long long)first, (unsigned long long)whole.units);
 }
 
 static bool check_field(struct mapreduce_job *job, const char *name,
@@ -186,6 +221,7 @@ static bool add_operands(struct mapreduce_job *job, struct procedure *procedure,
 
 bool mapreduce_check(struct procedure *procedure, struct error *error)
 {
+    const msgpack_object *sizes = value_get(procedure->args, "sizes");
     struct mapreduce_job *job = calloc(1, sizeof *job);
 
     if (!job)
@@ -193,6 +229,7 @@ bool mapreduce_check(struct procedure *procedure, struct error *error)
     procedure->detail = job;
     procedure->free_detail = free_job;
     if (!check_program(job, procedure, error) || !check_inputs(job, procedure, error) ||
+        (sizes && !cut_input(job, procedure, sizes, error)) ||
         !mapreduce_bind_params(job, procedure, error))
         return false;
 

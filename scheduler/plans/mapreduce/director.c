@@ -89,7 +89,7 @@ static void claim_range(struct run *run, struct station *station)
 {
     const struct mapreduce_job *job = run->job;
 
-    for (; run->input < job->input_count && run->position == job->input_units[run->input];
+    for (; run->input < job->input_count && run->position == job->inputs[run->input].units;
          run->input++)
         run->position = 0;
     station->has_range = run->input < job->input_count;
@@ -97,7 +97,7 @@ static void claim_range(struct run *run, struct station *station)
         return;
 
     uint64_t units = MIN(station->stride_bytes / job->setup->unit_bytes,
-                         job->input_units[run->input] - run->position);
+                         job->inputs[run->input].units - run->position);
     double fair =
         MAX(run->units - run->taken_units, run->units / LAST_RANGES) * station->post->share;
     if (run->count > 1 && fair < (double)units)
@@ -138,7 +138,7 @@ static void *start(const struct procedure *procedure, const struct post *posts, 
     run->count = count;
     run->leader = run->stations;
     for (uint32_t i = 0; i < run->job->input_count; i++)
-        run->units += (double)run->job->input_units[i];
+        run->units += (double)run->job->inputs[i].units;
     for (size_t i = 0; i < count; i++) {
         run->stations[i].post = &posts[i];
         run->stations[i].stride_bytes = first_strides[posts[i].device->class];
@@ -154,6 +154,16 @@ static void visit(struct station *station, int operand, enum access access, cons
     if (operand >= 0)
         station->visited[station->visited_count++] =
             (struct assigned_operand){operand, access, *view};
+}
+
+static void visit_input(const struct run *run, struct station *station)
+{
+    const struct mapreduce_input_part *input = &run->job->inputs[station->input];
+    struct view view = run->procedure->operands[input->operand].view;
+
+    if (run->job->is_cut)
+        view = mapreduce_records(run->job->setup, view, input->first, input->first + input->units);
+    visit(station, input->operand, ACCESS_READ, &view);
 }
 
 static void visit_params(const struct run *run, struct station *station, enum access access)
@@ -209,7 +219,6 @@ static bool find_step(struct run *run, struct station *station)
 static void describe_errand(struct run *run, struct station *station, struct assignment *assignment)
 {
     const struct mapreduce_job *job = run->job;
-    int input = job->inputs[station->input];
 
     switch (station->step) {
     case MAPREDUCE_BUILD:
@@ -220,7 +229,7 @@ static void describe_errand(struct run *run, struct station *station, struct ass
         visit_params(run, station, station->step == MAPREDUCE_LOAD ? ACCESS_READ : ACCESS_WRITE);
         break;
     case MAPREDUCE_MAP:
-        visit(station, input, ACCESS_READ, &run->procedure->operands[input].view);
+        visit_input(run, station);
         if (!station->is_repeating)
             assignment->traffic = MAPREDUCE_TRAFFIC * (double)job->setup->unit_bytes *
                                   (double)(station->end - station->begin);
@@ -362,8 +371,7 @@ static bool take(void *context, size_t post, const void *bytes, size_t size, str
     return !answer.is_done || end_step(run, &run->stations[post], &answer, error);
 }
 
-/* Merging is guessed to be a tenth. Of an unknown number of rounds, each takes a part of the rest.
- */
+/* Merging is guessed to be a tenth. Of rounds, each takes a part of what is left. */
 static double progress(const void *context)
 {
     const struct run *run = context;

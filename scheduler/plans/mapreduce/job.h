@@ -7,18 +7,24 @@
 /* What mapping a byte costs, in bytes of a kernel that is bound by memory. */
 #define MAPREDUCE_TRAFFIC 16.0
 
+/* All of an operand, or one of the parts that `sizes` cuts it into. */
+struct mapreduce_input_part {
+    int operand;
+    uint64_t first, units; /* bytes of text, or records */
+};
+
 struct mapreduce_job {
     struct mapreduce_setup *setup;
     size_t setup_size; /* with what follows it */
 
     /* Operands, or -1 */
-    int inputs[LIMIT_PROCEDURE_OPERANDS];
     int params[MAPREDUCE_PARAMS], states[MAPREDUCE_PARAMS];
     int outputs[MAPREDUCE_OUTPUTS];
     int mailbox;
 
-    uint64_t input_units[LIMIT_PROCEDURE_OPERANDS];
+    struct mapreduce_input_part *inputs;
     uint32_t input_count;
+    bool is_cut;
     struct view state_views[MAPREDUCE_PARAMS];
     bool is_bound[MAPREDUCE_PARAMS]; /* its number is known */
 };
