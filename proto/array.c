@@ -112,7 +112,8 @@ static bool parse_fd(const msgpack_object *map, struct array_spec *spec, struct 
 
 static bool parse_ref(const msgpack_object *map, const msgpack_object *ref, struct error *error)
 {
-    static const char *const keys[] = {"ref", "dtype", "shape", "order", "offset", "strides", "format", "copy", NULL};
+    static const char *const keys[] = {"ref",     "dtype",  "shape", "order", "offset",
+                                       "strides", "format", "copy",  NULL};
 
     if (ref->type != MSGPACK_OBJECT_STR && ref->type != MSGPACK_OBJECT_POSITIVE_INTEGER)
         return error_set(error, ERROR_BAD_ARGUMENT, "ref must be a name or an id, not %s",

@@ -6,7 +6,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from harness import RpcError, Shared, eventually, job, refused
+from harness import RpcError, Shared, eventually, refused
 from harness.machine import BUILD, ROOT
 from harness.tree import LEFT, NODE_BYTES, RIGHT, SOURCE, Tree
 
@@ -393,7 +393,8 @@ def test_a_stray_pointer_is_named(target, rng, offset, words):
 def test_pointers_lead_from_one_array_into_another(target, rng):
     source = """
         #include <hcd/memory.cl>
-        kernel void k(HCD_SHARED, global const hcd_pointer *pointers, global void *a, global void *b) {
+        kernel void k(HCD_SHARED, global const hcd_pointer *pointers,
+                      global void *a, global void *b) {
             hcd_memory memory = HCD_MEMORY;
             *hcd_write(&memory, int, pointers[get_global_id(0)]) += get_global_id(0);
         }"""

@@ -149,7 +149,9 @@ def test_matrix_market_in_utf16():
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
 def test_json_as_people_write_it(encoding):
-    text = '```json\n// a job\n{"a": [1, NaN, -Infinity, /* é */ ], # "\r"b": "// \\" NaN ,]",}\n```'
+    text = (
+        '```json\n// a job\n{"a": [1, NaN, -Infinity, /* é */ ], # "\r"b": "// \\" NaN ,]",}\n```'
+    )
     found = msgpack.unpackb(convert("--pack", saved(text.encode(encoding), "a.json")))
     assert found == {"a": [1, "nan", "-inf"], "b": '// " NaN ,]'}
 

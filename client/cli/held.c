@@ -65,9 +65,10 @@ bool held_convert(struct held *held, struct client *client, enum dtype dtype, en
 {
     struct held copy = {0};
     bool copied = held_copy(&copy, client, held, dtype, place, error);
+    struct held old = *held;
 
-    held_close(held);
     *held = copy;
+    held_close(&old);
     return copied;
 }
 

@@ -80,7 +80,7 @@ static struct flight *add_flight(struct sweep *sweep, const struct origin *origi
     flight->origin = *origin;
     flight->origin.serial = ++sweep->launched;
     sweep->flights[(sweep->oldest + sweep->count++) % WINDOW_JOBS] = flight;
-    return flight;
+    return flight; /* NOLINT(clang-analyzer-unix.Malloc): it takes the ring's places for one */
 }
 
 static void launch(struct sweep *sweep, const struct origin *origin, struct error *error)

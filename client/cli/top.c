@@ -176,8 +176,9 @@ bool command_top(struct client *client, struct words words, struct error *error)
     (void)words;
     if (goes_on && screen_is_possible() && !client_has(client, OPTION_JSON)) {
         screen_open();
-        for (double wait = MIN(interval, FIRST_INTERVAL); goes_on && screen_wait(wait);
-             wait = interval)
+        for (bool is_first = true;
+             goes_on && screen_wait(is_first ? MIN(interval, FIRST_INTERVAL) : interval);
+             is_first = false)
             goes_on = update(client, &look, true, error);
         screen_close();
     } else if (goes_on) {

@@ -11,7 +11,7 @@ bool sparse_allocate(struct sparse *sparse, int64_t rows, int64_t columns, int64
 {
     enum dtype index = MAX(MAX(rows, columns), entries) < INT32_MAX ? DTYPE_INT32 : DTYPE_INT64;
 
-    *sparse = (struct sparse){.csr = {rows, columns}};
+    *sparse = (struct sparse){.csr = {.rows = rows, .columns = columns}};
     for (int part = 0; part < CSR_PARTS; part++) {
         struct view *view = &sparse->csr.parts[part];
         int64_t count = part == SPARSE_INDPTR ? rows + 1 : entries;

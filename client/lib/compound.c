@@ -76,7 +76,7 @@ void hcd_kernel_array(struct hcd_job *job, size_t index, const char *name, struc
     struct path param = begin_param(job, index);
     struct error fault;
 
-    if (access < HCD_READ || access > HCD_UPDATE) {
+    if ((unsigned)access >= COUNT_OF(uses) || !uses[access].set) {
         error_format(&fault, ERROR_BAD_ARGUMENT, "there is no access numbered %d", access);
         job_fail(job, &fault);
         return;

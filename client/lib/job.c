@@ -6,8 +6,9 @@
 #include <stdlib.h>
 
 #define PACKED_TRUE '\xc3'
-#define MOST_STEPS 16 /* of a name; a message nests no deeper, around them, than its limit allows \
-                       */
+#define MOST_STEPS                                                                 \
+    16 /* of a name; a message nests no deeper, around them, than its limit allows \
+        */
 
 enum entry_kind { ENTRY_VALUE, ENTRY_ARRAY, ENTRY_BRANCH };
 

@@ -6,6 +6,7 @@
 #include "daemon/user.h"
 #include "proto/value.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
 /* Loads */
@@ -108,6 +109,7 @@ static void end_fetch(struct fetch *fetch, const struct error *failure)
     struct request *request = fetch->request;
     struct error error;
 
+    assert(fetch->again || fetch->handle);
     if (failure)
         request_fail(request, failure);
     else if (fetch->again)

@@ -70,8 +70,8 @@ struct porters *porters_open(struct error *error)
         return NULL;
     }
     *porters = (struct porters){.lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
-                          .has_work = PTHREAD_COND_INITIALIZER,
-                          .has_finished = PTHREAD_COND_INITIALIZER};
+                                .has_work = PTHREAD_COND_INITIALIZER,
+                                .has_finished = PTHREAD_COND_INITIALIZER};
     list_init(&porters->hauls);
     for (size_t wanted = best_size(); porters->size < wanted; porters->size++)
         if ((errno = pthread_create(&porters->threads[porters->size], NULL, work, porters)))
@@ -96,7 +96,8 @@ void porters_close(struct porters *porters)
     free(porters);
 }
 
-void porters_post(struct porters *porters, struct haul *haul, void *to, const void *from, size_t bytes)
+void porters_post(struct porters *porters, struct haul *haul, void *to, const void *from,
+                  size_t bytes)
 {
     pthread_mutex_lock(&porters->lock);
     *haul = (struct haul){.to = to, .from = from, .bytes = bytes};

@@ -19,5 +19,6 @@ struct porters *porters_open(struct error *error);
 void porters_close(struct porters *porters);
 
 /* Hauls begin in the order of posting. */
-void porters_post(struct porters *porters, struct haul *haul, void *to, const void *from, size_t bytes);
+void porters_post(struct porters *porters, struct haul *haul, void *to, const void *from,
+                  size_t bytes);
 void porters_await(struct porters *porters, const struct haul *haul);

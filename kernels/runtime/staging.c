@@ -51,8 +51,8 @@ struct staging *staging_open(const struct device *device, struct error *error)
         (void)error_no_memory(error);
         return NULL;
     }
-    if ((staging->porters = porters_open(error)) && (staging->queue = device_new_queue(device, error)) &&
-        pin_slabs(staging, device, error))
+    if ((staging->porters = porters_open(error)) &&
+        (staging->queue = device_new_queue(device, error)) && pin_slabs(staging, device, error))
         return staging;
     staging_close(staging);
     return NULL;
@@ -118,7 +118,7 @@ static cl_int start_leg(struct staging *staging, const struct shipment *shipment
         return cross_bus(shipment, &step);
     char *host = shipment->host + start;
     porters_post(staging->porters, &step.slab->haul, is_filling ? step.pinned : host,
-              is_filling ? host : step.pinned, step.bytes);
+                 is_filling ? host : step.pinned, step.bytes);
     return CL_SUCCESS;
 }
 

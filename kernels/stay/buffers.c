@@ -153,6 +153,7 @@ cl_mem stay_allocate(struct stay *stay, uint64_t bytes, struct error *error)
 
 struct buffer *stay_give_up(struct stay *stay, cl_mem memory)
 {
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it misses that a freed buffer left the list */
     list_for_each (buffer, &stay->holdings->buffers, struct buffer, link)
         if (buffer->memory == memory) {
             list_remove(&buffer->link);

@@ -59,7 +59,7 @@ size_t retarget_to_ptx(char *assembly)
             replace_all(line, "addrspacecast", "bitcast");
 
         size_t length = strlen(line);
-        end = (char *)memmove(end, line, length) + length;
+        end = (char *)memmove(end, line, length + 1) + length;
         *end++ = '\n';
     }
     return (size_t)(end - assembly);

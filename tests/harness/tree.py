@@ -13,7 +13,7 @@ NODE_BYTES = 32
 
 
 class Tree:
-    """Maps each even number below 2^(levels + 1) to thrice itself. Its nodes lie in random order."""
+    """Maps each even number below 2^(levels + 1) to thrice itself. The nodes lie at random."""
 
     def __init__(self, rng: np.random.Generator, levels: int) -> None:
         ranks = np.arange(1, 1 << levels)

@@ -94,7 +94,8 @@ uint64_t trip_make_last(struct rig *rig, struct trip *trip, enum error_code code
 
 struct visit visit_of(const struct shared *shared, enum access access)
 {
-    struct visit visit = {.access = access, .home = {shared->fd}, .stamp = {shared->fd, 1}};
+    struct visit visit = {
+        .access = access, .home = {.segment = shared->fd}, .stamp = {shared->fd, 1}};
     int64_t count = (int64_t)(shared->size / sizeof(float));
     struct error error;
 

@@ -104,7 +104,7 @@ const char *use_scalar(struct generator *generator, struct variable *variable);
 const char *use_size(struct generator *generator, const struct size *size);
 const char *use_array(struct generator *generator, const struct variable *variable,
                       bool is_written);
-const char *use_part(struct generator *generator, const struct known_matrix *matrix,
+const char *use_part(struct generator *generator, const struct known_matrix *known,
                      enum hsp_part part);
 void use_parameter(struct generator *generator, const struct parameter *parameter);
 

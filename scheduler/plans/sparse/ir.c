@@ -125,7 +125,7 @@ struct value *ir_element(struct ir *ir, struct variable *variable, const struct 
 bool value_is_own_element(const struct value *value, const struct domain *domain)
 {
     if (value->kind == VALUE_ENTRY)
-        return value->index == domain_entries(domain) && !value->index->is_transposed;
+        return !value->index->is_transposed && value->index == domain_entries(domain);
     if (value->kind != VALUE_ELEMENT || value->operand_count != domain->rank ||
         domain_entries(domain))
         return false;
