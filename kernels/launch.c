@@ -1,6 +1,8 @@
 #include "kernels/launch.h"
 
+#include "kernels/runtime/pages.h"
 #include "kernels/runtime/program.h"
+#include "kernels/warm.h"
 
 #include <string.h>
 
@@ -88,7 +90,9 @@ static bool grow_scratch(struct launch *launch, uint64_t bytes, struct error *er
     cl_int status;
 
     launch_drop_scratch(device);
-    cl_mem memory = clCreateBuffer(device->context, CL_MEM_READ_WRITE, size, NULL, &status);
+    cl_mem memory = device_is_cpu(device) && size >= HUGE_PAGE_BYTES / 2
+                        ? pages_buffer(device, size, &status)
+                        : clCreateBuffer(device->context, CL_MEM_READ_WRITE, size, NULL, &status);
     if (!opencl_check(status, "allocating it", error))
         return error_context(error, "%s of working memory", text_bytes(size).text);
     device->scratch = (struct scratch){.memory = memory, .bytes = size};

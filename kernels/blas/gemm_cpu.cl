@@ -1,35 +1,45 @@
 /*
- * GEMM for CPUs: c = alpha * left * right^T + beta * c. A work-group is one work-item.
+ * GEMM for CPUs: c = alpha * left * right^T + beta * c. Follows pack_cpu.cl. A work-group is one
+ * work-item.
  *
- * gemm_pack cuts each factor into slivers, as many lines wide as a tile of c, and stores each with
- * k outermost and zeros past the edge. gemm_multiply then forms each tile in ROWS x VECTORS
- * registers of WIDTH reals. It keeps a block of BLOCK_TILES right slivers in the L2 cache while the
- * left slivers pass by.
+ * A tile of c is formed in ROWS x VECTORS registers of WIDTH reals. Each core packs a block of the
+ * right factor for itself, in slivers as wide as a tile, and keeps it in its L2 cache while the
+ * rows of the left factor pass by. Those are few enough to be read where they lie, at any distance
+ * from each other. So cores write nothing but c that another one reads, unless the left factor's
+ * rows are not plain: gemm_pack then makes a copy whose rows are.
  *
- * The micro-kernel knows only reals. To it a complex line is two lines, so it forms the four real
+ * The micro-kernel knows only reals. To it a complex row is two rows, so it forms the four real
  * products of each complex one, and they are combined when c is updated.
  */
 #define PARTS (COMPLEX ? 2 : 1)
-#define VECTOR_ELEMENTS (WIDTH / PARTS)
 #define TILE_ROWS (ROWS / PARTS)
-#define TILE_COLUMNS (VECTORS * VECTOR_ELEMENTS)
+#define TILE_COLUMNS (VECTORS * WIDTH / PARTS)
 
-#define LINE_REALS (LINE_BYTES / (int)sizeof(real))
-#define COUNTER_STRIDE (LINE_BYTES / sizeof(uint))
+/* Fewer strips than this do not repay packing their block. */
+#define STRIPS_WORTH_STEALING 8
 
-/* A factor whose lines lie side by side is packed in patches, so as to read it in long runs. */
-#define PATCH_SLIVERS 16
-#define PATCH_DEPTH 16
+typedef JOIN(REAL, WIDTH) reals;
+UNALIGNED(loose_reals, reals);
 
-/* The steps of k between two prefetches of c. */
-#define FETCH_STEPS 16
+/* The counters with which work-groups deal out work. They are zero between launches. */
+struct crew {
+    struct counter {
+        uint value, padding[LINE_BYTES / sizeof(uint) - 1];
+    } joined, gone, dealt[MAX_SHARES];
+};
 
-typedef JOIN(REAL, WIDTH) vector;
-UNALIGNED(loose, vector);
-
-INLINE long ceil_div(long value, long divisor)
+INLINE uint counter_next(volatile global struct counter *counter)
 {
-    return (value + divisor - 1) / divisor;
+    return atomic_inc(&counter->value);
+}
+
+INLINE void crew_leave(volatile global struct crew *crew, int shares)
+{
+    if (counter_next(&crew->gone) < get_num_groups(0) - 1)
+        return;
+    crew->joined.value = crew->gone.value = 0;
+    for (int i = 0; i < shares; i++)
+        crew->dealt[i].value = 0;
 }
 
 /* Where this work-group's equal share of `count` things begins, or with `is_end` where it ends. */
@@ -38,101 +48,53 @@ INLINE long group_share(long count, bool is_end)
     return count * (get_group_id(0) + is_end) / get_num_groups(0);
 }
 
-/* Packs the columns from `first` to `end` of the sliver that begins at `line`. */
-INLINE void pack_sliver(global element *restrict panel, int width,
-                        global const element *restrict memory, struct matrix factor, long line,
-                        long first, long end)
+INLINE long whole_squares(long count)
 {
-    global element *to = panel + line * factor.columns + first * width;
-    long from = matrix_index(factor, line, first);
-    long lines = min((long)width, factor.rows - line);
-
-    if (lines == width && factor.row_stride == 1 && !factor.conjugate) {
-        for (long k = first; k < end; k++, to += width, from += factor.column_stride)
-#pragma unroll
-            for (int i = 0; i < width; i++)
-                to[i] = matrix_load(memory, factor, from + i);
-    } else if (lines == width) {
-        for (long k = first; k < end; k++, to += width)
-#pragma unroll
-            for (int i = 0; i < width; i++)
-                to[i] = matrix_read(memory, factor, line + i, k);
-    } else {
-        for (long i = 0; i < (end - first) * width; i++)
-            to[i] = 0;
-        for (long i = 0; i < lines; i++)
-            for (long k = 0; k < end - first; k++)
-                to[k * width + i] = matrix_read(memory, factor, line + i, first + k);
-    }
+    return ceil_div(count, LANES) * LANES;
 }
 
-/* The same for any factor: a symmetric one has columns before, on and after its diagonal. */
-INLINE void pack_any_sliver(global element *panel, int width, global const element *memory,
-                            struct matrix factor, long line, long first, long end)
+/* The part of the left factor that has these rows, in rows `pitch` apart. */
+INLINE void pack_rows(global element *to, long pitch, global const element *memory,
+                      struct matrix left, long first, long end, bool is_for_others)
 {
-    long enters = factor.side ? clamp(line + factor.diagonal, first, end) : end;
-    long leaves = factor.side ? clamp(line + factor.diagonal + width, first, end) : end;
+    struct packing packing = {pitch, pitch, 0, is_for_others};
 
-#pragma unroll 1
-    for (int is_after = 0; is_after <= (leaves < end); is_after++) {
-        bool is_mirrored = factor.side == (is_after ? -1 : 1);
-
-        pack_sliver(panel, width, memory, is_mirrored ? matrix_mirrored(factor) : factor, line,
-                    is_after ? leaves : first, is_after ? end : enters);
-    }
-    for (long k = enters; k < leaves; k++)
-#pragma unroll 1
-        for (int i = 0; i < width; i++)
-            panel[line * factor.columns + k * width + i] =
-                line + i < factor.rows ? matrix_read_any(memory, factor, line + i, k) : (element)0;
+    pack(to + first * pitch, packing, memory, left, first, 0, end - first, left.columns);
 }
 
-/* Packs this work-group's part of a factor. */
-INLINE void pack_factor(global element *panel, int width, global const element *memory,
-                        struct matrix factor)
+/* The slivers for that many lines of the right factor, each with k outermost. */
+INLINE void pack_slivers(global element *to, global const element *memory, struct matrix right,
+                         long line, long lines)
 {
-    bool side_by_side = abs(factor.row_stride) < abs(factor.column_stride);
-    long patch_lines = side_by_side ? PATCH_SLIVERS * width : width;
-    long patch_depth = side_by_side ? PATCH_DEPTH : RUN;
-    long across = ceil_div(factor.rows, patch_lines);
-    long patches = across * ceil_div(factor.columns, patch_depth);
-    long end = group_share(patches, true);
+    struct packing packing = {TILE_COLUMNS, TILE_COLUMNS,
+                              TILE_COLUMNS * whole_squares(right.columns), false};
 
-    for (long patch = group_share(patches, false); patch < end; patch++) {
-        long first = patch % across * patch_lines;
-        long k = patch / across * patch_depth;
-
-        for (long line = first; line < min(first + patch_lines, factor.rows); line += width)
-            pack_any_sliver(panel, width, memory, factor, line, k,
-                            min(k + patch_depth, factor.columns));
-    }
+    pack(to, packing, memory, matrix_transposed(right), 0, line, right.columns,
+         ceil_div(lines, TILE_COLUMNS) * TILE_COLUMNS);
 }
 
-/* Also clears the counters of the gemm_multiply that follows. */
-kernel void gemm_pack(global element *scratch, int shares, global const element *left_memory,
-                      struct matrix left, long left_place, global const element *right_memory,
-                      struct matrix right, long right_place)
+kernel void gemm_pack(global const element *memory, struct matrix left, global element *scratch,
+                      struct matrix packed)
 {
-    if (get_group_id(0) == 0 && shares > 0)
-        for (int i = 0; i <= shares; i++)
-            ((global uint *)scratch)[i * COUNTER_STRIDE] = 0;
-    pack_factor(scratch + left_place, TILE_ROWS, left_memory, left);
-    pack_factor(scratch + right_place, TILE_COLUMNS, right_memory, right);
+    long squares = ceil_div(left.rows, LANES);
+
+    pack_rows(scratch + packed.offset, packed.row_stride, memory, left,
+              group_share(squares, false) * LANES, group_share(squares, true) * LANES, true);
 }
 
 #if COMPLEX
 
 /* Multiplies each element by the imaginary unit. */
-INLINE vector times_i(vector v)
+INLINE reals times_i(reals v)
 {
-    vector turned;
+    reals turned;
 
     turned.even = -v.odd;
     turned.odd = v.even;
     return turned;
 }
 
-INLINE vector times(element factor, vector v)
+INLINE reals times(element factor, reals v)
 {
     return factor.x * v + factor.y * times_i(v);
 }
@@ -141,7 +103,7 @@ INLINE vector times(element factor, vector v)
 
 #else
 
-INLINE vector times(element factor, vector v)
+INLINE reals times(element factor, reals v)
 {
     return factor * v;
 }
@@ -151,7 +113,7 @@ INLINE vector times(element factor, vector v)
 #endif
 
 /* As element_scale does. */
-INLINE vector scale(element factor, vector v)
+INLINE reals scale(element factor, reals v)
 {
     return COMPLEX && element_equals(factor, 1) ? v : times(factor, v);
 }
@@ -164,17 +126,17 @@ struct tile {
     element alpha, beta;
 };
 
-INLINE void update_whole(struct tile tile, vector sums[ROWS][VECTORS])
+INLINE void update_whole(struct tile tile, reals sums[ROWS][VECTORS])
 {
 #pragma unroll
     for (int row = 0; row < TILE_ROWS; row++) {
-        global struct loose *c =
-            (global struct loose *)(tile.memory +
-                                    matrix_index(tile.c, tile.row + row, tile.column));
+        global struct loose_reals *c =
+            (global struct loose_reals *)(tile.memory +
+                                          matrix_index(tile.c, tile.row + row, tile.column));
 
 #pragma unroll
         for (int v = 0; v < VECTORS; v++) {
-            vector value = scale(tile.alpha, TILE_VECTOR(sums, row, v));
+            reals value = scale(tile.alpha, TILE_VECTOR(sums, row, v));
 
             if (!element_equals(tile.beta, 0))
                 value += scale(tile.beta, c[v].value);
@@ -185,10 +147,10 @@ INLINE void update_whole(struct tile tile, vector sums[ROWS][VECTORS])
 
 /* For tiles that are ragged, strided, narrow or on a diagonal. It rounds exactly as update_whole
  * does. */
-INLINE void update_elements(struct tile tile, vector sums[ROWS][VECTORS])
+INLINE void update_elements(struct tile tile, reals sums[ROWS][VECTORS])
 {
     union {
-        vector vectors[VECTORS];
+        reals vectors[VECTORS];
         element elements[TILE_COLUMNS];
     } values[TILE_ROWS], old = {{0}};
 
@@ -217,7 +179,7 @@ INLINE void update_elements(struct tile tile, vector sums[ROWS][VECTORS])
     }
 }
 
-INLINE void clear_sums(vector sums[ROWS][VECTORS])
+INLINE void clear_sums(reals sums[ROWS][VECTORS])
 {
 #pragma unroll
     for (int row = 0; row < ROWS; row++)
@@ -226,139 +188,168 @@ INLINE void clear_sums(vector sums[ROWS][VECTORS])
             sums[row][v] = 0;
 }
 
-INLINE void accumulate(vector sums[ROWS][VECTORS], global const real *left,
-                       global const vector *right, int first, int end)
+/* The rows of the left factor for a tile. The factor's last row stands in for those beyond it. */
+struct rows {
+    global const element *starts[TILE_ROWS];
+    long next; /* how far off the next tile's are */
+};
+
+INLINE struct rows rows_at(global const element *memory, struct matrix left, long row, long step)
 {
-    left += first * ROWS;
-    right += first * VECTORS;
-#pragma unroll 4
-    for (int k = first; k < end; k++, left += ROWS, right += VECTORS) {
-        fetch_to_l2(left + RUN * ROWS); /* the next sliver */
+    struct rows rows = {.next = step * left.row_stride};
+
 #pragma unroll
-        for (int row = 0; row < ROWS; row++)
+    for (int i = 0; i < TILE_ROWS; i++)
+        rows.starts[i] = memory + matrix_index(left, min(row + i, left.rows - 1), 0);
+    return rows;
+}
+
+INLINE void add_products(reals sums[ROWS][VECTORS], struct rows left, global const reals *right,
+                         long k)
+{
 #pragma unroll
-            for (int v = 0; v < VECTORS; v++)
-                sums[row][v] += left[row] * right[v];
+    for (int row = 0; row < ROWS; row++) {
+        real factor = ((global const real *)(left.starts[row / PARTS] + k))[row % PARTS];
+
+#pragma unroll
+        for (int v = 0; v < VECTORS; v++)
+            sums[row][v] += factor * right[k * VECTORS + v];
     }
 }
 
-/* The micro-kernel: one run of one tile. */
-INLINE void multiply_tile(struct tile tile, global const real *left, global const vector *right,
-                          int depth)
+/*
+ * The micro-kernel. Meanwhile it asks for the next tile's left rows, and for `count` rows of c,
+ * which are far away and far apart.
+ */
+INLINE void accumulate(reals sums[ROWS][VECTORS], struct rows left, global const reals *right,
+                       long k, long end, global const element *c, long c_stride, int count)
+{
+    for (; k + LANES <= end; c += c_stride, count--) {
+#pragma unroll
+        for (int i = 0; i < TILE_ROWS; i++)
+            fetch_to_l2(left.starts[i] + left.next + k);
+        if (count > 0) {
+#pragma unroll
+            for (int i = 0; i <= TILE_COLUMNS; i += LANES)
+                fetch_to_l2(c + min(i, TILE_COLUMNS - 1));
+        }
+#pragma unroll 1
+        for (long stop = k + LANES; k < stop; k += UNROLL) {
+#pragma unroll
+            for (int i = 0; i < UNROLL; i++)
+                add_products(sums, left, right, k + i);
+        }
+    }
+#pragma unroll 1
+    for (; k < end; k++)
+        add_products(sums, left, right, k);
+}
+
+/* One run of one tile. */
+INLINE void multiply_tile(struct tile tile, struct rows left, global const reals *right, long k,
+                          long end)
 {
     enum placing placing = matrix_placing(tile.c, tile.row, tile.column, TILE_ROWS, TILE_COLUMNS);
     int rows = min((long)TILE_ROWS, tile.c.rows - tile.row);
-    vector sums[ROWS][VECTORS];
-    int k = 0;
+    bool is_plain = tile.c.column_stride == 1 && !matrix_is_narrow(tile.c);
+    reals sums[ROWS][VECTORS];
 
     if (placing == UNSTORED)
         return;
     clear_sums(sums);
-
-    /* The rows of c are far away and far apart: ask for them one at a time, between the sums. */
-    for (int row = 0; row < rows && k + FETCH_STEPS <= depth && !matrix_is_narrow(tile.c);
-         row++, k += FETCH_STEPS) {
-        global const real *c =
-            (global const real *)(tile.memory + matrix_index(tile.c, tile.row + row, tile.column));
-
-#pragma unroll
-        for (int i = 0; i <= VECTORS * WIDTH; i += LINE_REALS)
-            fetch_to_l2(c + min(i, VECTORS * WIDTH - 1));
-        accumulate(sums, left, right, k, k + FETCH_STEPS);
-    }
-    accumulate(sums, left, right, k, depth);
-
-    if (placing == STORED && rows == TILE_ROWS && tile.column + TILE_COLUMNS <= tile.c.columns &&
-        tile.c.column_stride == 1 && !matrix_is_narrow(tile.c))
+    accumulate(sums, left, right, k, end, tile.memory + matrix_index(tile.c, tile.row, tile.column),
+               tile.c.row_stride, is_plain ? rows : 0);
+    if (is_plain && placing == STORED && rows == TILE_ROWS &&
+        tile.column + TILE_COLUMNS <= tile.c.columns)
         update_whole(tile, sums);
     else
         update_elements(tile, sums);
 }
 
-/* A narrow c is rounded only once, so its sums make one run. */
-INLINE long run_length(struct matrix c, long depth)
-{
-    return matrix_is_narrow(c) ? max(depth, (long)RUN) : RUN;
-}
-
-INLINE long block_columns(struct matrix c, long depth)
-{
-    return max(BLOCK_TILES * RUN / run_length(c, depth), 1L) * TILE_COLUMNS;
-}
-
-/* A strip is the tiles of one left sliver and one block, from `tile` on. */
-INLINE void multiply_strip(struct tile tile, global const element *left,
-                           global const element *right, long depth)
-{
-    long first = tile.column, end = min(first + block_columns(tile.c, depth), tile.c.columns);
-    long run = run_length(tile.c, depth);
-
-    for (long k = 0; k < depth; k += run, tile.beta = ELEMENT_ONE)
-        for (tile.column = first; tile.column < end; tile.column += TILE_COLUMNS)
-            multiply_tile(tile, (global const real *)(left + tile.row * depth + k * TILE_ROWS),
-                          (global const vector *)(right + tile.column * depth + k * TILE_COLUMNS),
-                          min(run, depth - k));
-}
-
 /*
- * The strips, block after block, are divided into one share for each core, and a counter deals out
- * each share. A work-group starts on a share of its own, which keeps its block in its cache, and
- * then helps with the others, so that a slow core holds nobody up.
+ * A strip is the tiles of one block that have the same rows, from `tile` on. A narrow c is rounded
+ * only once, so its sums make one run.
  */
-kernel void gemm_multiply(global element *scratch, int shares, long left_place, long right_place,
-                          long depth, global element *c_memory, struct matrix c, element alpha,
-                          element beta)
+INLINE void multiply_strip(struct tile tile, long columns, global const element *left_memory,
+                           struct matrix left, global const element *block)
 {
-    if (shares == 0)
-        return;
+    long depth = left.columns, run = matrix_is_narrow(tile.c) ? depth : RUN, first = tile.column;
+    struct rows rows = rows_at(left_memory, left, tile.row, TILE_ROWS);
 
-    volatile global uint *counters = (volatile global uint *)scratch;
-    long slivers = ceil_div(c.rows, TILE_ROWS);
-    long strips = slivers * ceil_div(c.columns, block_columns(c, depth));
-    uint own = atomic_inc(&counters[shares * COUNTER_STRIDE]);
-
-    /* By the time a latecomer starts, the first few have seen to everything. */
-    for (int i = 0; i < shares && own < shares; i++) {
-        int share = (own + i) % shares;
-        long first = strips * share / shares;
-        long end = strips * (share + 1) / shares;
-        long strip;
-
-        while ((strip = first + atomic_inc(&counters[share * COUNTER_STRIDE])) < end) {
-            struct tile tile = {c_memory,
-                                c,
-                                strip % slivers * TILE_ROWS,
-                                strip / slivers * block_columns(c, depth),
-                                alpha,
-                                beta};
-
-            multiply_strip(tile, scratch + left_place, scratch + right_place, depth);
+    for (long k = 0; k < depth; k += run, tile.beta = ELEMENT_ONE) {
+        for (long i = 0; i < columns; i += TILE_COLUMNS) {
+            tile.column = first + i;
+            multiply_tile(tile, rows, (global const reals *)(block + i * whole_squares(depth)), k,
+                          min(k + run, depth));
         }
     }
 }
 
-/* Each work-group packs and multiplies whole matrices, in `room` elements of its own. */
+/*
+ * The strips, block after block, are divided into one share for each core, and a counter deals out
+ * each share. A work-group starts on a share of its own, and then helps with the others, so that a
+ * slow core holds nobody up. Whoever takes from a share goes on until it is empty.
+ */
+kernel void gemm_multiply(global const element *left_memory, struct matrix left,
+                          global const element *right_memory, struct matrix right,
+                          global element *c_memory, struct matrix c, element alpha, element beta,
+                          global element *scratch, volatile global struct crew *crew, int shares,
+                          long block_columns)
+{
+    if (shares == 0)
+        return;
+
+    long down = ceil_div(c.rows, TILE_ROWS), strips = down * ceil_div(c.columns, block_columns);
+    uint own = counter_next(&crew->joined);
+    global element *block = scratch + own * block_columns * whole_squares(right.columns);
+    long held = -1;
+
+    /* By the time a latecomer starts, the first few have seen to everything. */
+    for (int i = 0; i < shares && own < shares; i++) {
+        int share = (own + i) % shares;
+        long first = strips * share / shares, end = strips * (share + 1) / shares;
+        long strip = first + crew->dealt[share].value;
+
+        if (strip > first && strip / down != held && end - strip < STRIPS_WORTH_STEALING)
+            continue;
+        while ((strip = first + counter_next(&crew->dealt[share])) < end) {
+            struct tile tile = {
+                c_memory, c, strip % down * TILE_ROWS, strip / down * block_columns, alpha, beta};
+            long columns = min(block_columns, c.columns - tile.column);
+
+            if (matrix_placing(c, tile.row, tile.column, TILE_ROWS, columns) == UNSTORED)
+                continue;
+            if (held != strip / down)
+                pack_slivers(block, right_memory, right, tile.column, columns);
+            held = strip / down;
+            multiply_strip(tile, columns, left_memory, left, block);
+        }
+    }
+    crew_leave(crew, shares);
+}
+
+/*
+ * Each work-group multiplies whole matrices, in `room` elements of its own. There it packs the
+ * right factor, and as `packed` says the left, unless that has no rows.
+ */
 kernel void gemm_batch(global const element *left_memory, struct matrix left,
                        global const element *right_memory, struct matrix right,
                        global element *c_memory, struct matrix c, element alpha, element beta,
-                       long count, global element *scratch, long room)
+                       long count, global element *scratch, long room, struct matrix packed)
 {
-    long depth = left.columns;
-    global element *right_panel = scratch + get_group_id(0) * room;
-    global element *left_panel =
-        right_panel + ceil_div(right.rows, TILE_COLUMNS) * TILE_COLUMNS * depth;
+    global element *own = scratch + get_group_id(0) * room;
 
     for (long member = group_share(count, false); member < group_share(count, true); member++) {
         struct tile tile = {c_memory, matrix_member(c, member), 0, 0, alpha, beta};
+        struct matrix factor = matrix_member(left, member);
 
-        for (long line = 0; line < left.rows; line += TILE_ROWS)
-            pack_sliver(left_panel, TILE_ROWS, left_memory, matrix_member(left, member), line, 0,
-                        depth);
-        for (long line = 0; line < right.rows; line += TILE_COLUMNS)
-            pack_sliver(right_panel, TILE_COLUMNS, right_memory, matrix_member(right, member), line,
-                        0, depth);
-        for (tile.column = 0; tile.column < c.columns; tile.column += block_columns(c, depth))
-            for (tile.row = 0; tile.row < c.rows; tile.row += TILE_ROWS)
-                multiply_strip(tile, left_panel, right_panel, depth);
+        pack_slivers(own, right_memory, matrix_member(right, member), 0, right.rows);
+        if (packed.rows > 0) {
+            pack_rows(own + packed.offset, packed.row_stride, left_memory, factor, 0, left.rows,
+                      false);
+            factor = packed;
+        }
+        for (; tile.row < c.rows; tile.row += TILE_ROWS)
+            multiply_strip(tile, c.columns, packed.rows > 0 ? own : left_memory, factor, own);
     }
 }

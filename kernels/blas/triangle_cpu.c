@@ -1,5 +1,5 @@
-/* A leaf on a CPU. The scratch memory holds t, packed, and a sliver of x for each work-group. */
-#include "kernels/blas/gemm_cpu.h"
+/* A leaf on a CPU. The scratch memory holds a sliver of x for each core, and any copy of t. */
+#include "kernels/blas/cpu_program.h"
 #include "kernels/blas/triangle.h"
 
 /*
@@ -8,63 +8,62 @@
  */
 #define LARGE_ORDER 1024
 #define SMALL_ORDER 256
+#define AMPLE_SLIVERS_PER_SHARE 2
 
-static int64_t packed_elements(const struct cpu_program *cpu, int64_t order)
+#define LEAF_ARGS(leaf, scratch, crew, shares) \
+    TRIANGLE_ARGS(leaf), ARG(scratch), ARG(crew), ARG(shares)
+
+static int64_t sliver_elements(const struct cpu_sizes *sizes, int64_t order)
 {
-    return ROUND_UP(ROUND_UP(order, cpu->tile_rows) * order, LINE_BYTES);
+    return ROUND_UP(order, sizes->square) * sizes->tile_columns * sizes->shares;
 }
 
-static uint64_t scratch_needed(const struct cpu_program *cpu, int64_t order)
+/* As if t needed a copy, as one without strides does. */
+static uint64_t scratch_needed(const struct cpu_sizes *sizes, int64_t order)
 {
-    int64_t slivers = order * cpu->tile_columns * cpu->shares * GROUPS_PER_SHARE;
+    int64_t copy = cpu_left_elements(sizes, (struct matrix){.rows = order, .columns = order + 1});
 
-    return (packed_elements(cpu, order) + slivers) * cpu->element_bytes;
+    return (sliver_elements(sizes, order) + copy) * sizes->element_bytes;
 }
 
 static bool prepare(struct device *device, enum dtype dtype, struct error *error)
 {
     struct triangle empty = {.alpha = element_from(dtype, (struct scalar){0})};
-    struct argument arguments[] = {TRIANGLE_ARGS(empty), ARG(empty.t.offset)};
-    struct cpu_program cpu;
+    cl_mem nothing = NULL;
+    cl_int shares = 0;
+    struct argument arguments[] = {LEAF_ARGS(empty, nothing, nothing, shares)};
 
-    return cpu_program_get(device, dtype, &cpu, error) &&
-           cpu_program_warm(device, &cpu, "triangle", arguments, COUNT_OF(arguments), error);
+    return cpu_program_prepare(device, dtype, "triangle", arguments, COUNT_OF(arguments), error);
 }
 
 static int64_t largest_order(const struct launch *launch, struct error *error)
 {
-    struct cpu_program cpu;
+    struct cpu_sizes sizes = cpu_sizes_for(launch->device, launch->call->dtype);
+    int64_t slivers = triangle_job_lines(launch) / sizes.tile_columns;
+    int64_t order = slivers / sizes.shares >= AMPLE_SLIVERS_PER_SHARE ? LARGE_ORDER : SMALL_ORDER;
 
-    if (!cpu_program_get(launch->device, launch->call->dtype, &cpu, error))
-        return 0;
-
-    int64_t slivers = triangle_job_lines(launch) / cpu.tile_columns;
-    int64_t order = slivers >= (int64_t)cpu.shares * GROUPS_PER_SHARE ? LARGE_ORDER : SMALL_ORDER;
-
-    while (order > 1 && scratch_needed(&cpu, order) > launch->scratch_bytes)
+    (void)error;
+    while (order > 1 && scratch_needed(&sizes, order) > launch->scratch_bytes)
         order /= 2;
     return order;
 }
 
 static bool enqueue(struct launch *launch, const struct triangle *leaf, struct error *error)
 {
-    struct cpu_program cpu;
+    struct cpu_sizes sizes = cpu_sizes_for(launch->device, launch->call->dtype);
+    struct scratch *scratch = launch_scratch(launch, scratch_needed(&sizes, leaf->t.rows), error);
+    cl_mem crew = scratch ? cpu_crew(launch->device, error) : NULL;
 
-    if (!cpu_program_get(launch->device, launch->call->dtype, &cpu, error))
+    if (!crew)
         return false;
 
-    struct scratch *scratch = launch_scratch(launch, scratch_needed(&cpu, leaf->t.rows), error);
-    if (!scratch)
-        return false;
+    struct triangle plain = *leaf;
+    struct argument arguments[] = {LEAF_ARGS(plain, scratch->memory, crew, sizes.shares)};
 
-    struct triangle packed = *leaf;
-    cl_long slivers_place = packed_elements(&cpu, leaf->t.rows);
-    struct argument arguments[] = {TRIANGLE_ARGS(packed), ARG(slivers_place)};
-
-    packed.t_memory = scratch->memory;
-    scratch_forget(scratch);
-    return cpu_program_pack(launch, &cpu, scratch->memory, leaf->t_memory, leaf->t, error) &&
-           cpu_program_launch(launch, &cpu, "triangle", arguments, COUNT_OF(arguments), error);
+    return cpu_left_pack(launch, scratch->memory, sliver_elements(&sizes, leaf->t.rows),
+                         &plain.t_memory, &plain.t, error) &&
+           cpu_program_launch(launch, "triangle", sizes.shares, arguments, COUNT_OF(arguments),
+                              error);
 }
 
 const struct leaf_kernel triangle_cpu = {prepare, largest_order, enqueue};

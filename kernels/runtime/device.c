@@ -320,6 +320,8 @@ void device_close(struct device *device)
     }
     if (device->scratch.memory)
         clReleaseMemObject(device->scratch.memory);
+    if (device->crew)
+        clReleaseMemObject(device->crew);
     programs_close(device->programs);
     if (device->context)
         clReleaseContext(device->context);

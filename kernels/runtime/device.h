@@ -29,6 +29,7 @@ struct device {
     cl_command_queue compute; /* in order, with profiling */
     struct programs *programs;
     struct scratch scratch;
+    cl_mem crew; /* counters that a CPU's kernels share; made when first needed */
     struct tuning tuning;
 };
 

@@ -10,6 +10,9 @@ static const struct {
     const char *name;
     int32_t least, most;
 } knobs[KNOB_COUNT] = {
+    [KNOB_GEMM_VECTOR_BYTES] = {"gemm_vector_bytes", 16, 64},
+    [KNOB_GEMM_UNROLL] = {"gemm_unroll", 1, 4},
+    [KNOB_GEMM_BLOCK_KIB] = {"gemm_block_kib", 128, 2048},
     [KNOB_REDUCE_GROUPS] = {"reduce_groups", 256, 32768},
     [KNOB_REDUCE_DEPTH] = {"reduce_depth", 1, 8},
     [KNOB_SWEEP_LINES] = {"sweep_lines", 2, 8},

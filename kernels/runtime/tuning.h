@@ -4,6 +4,9 @@
 #include "proto/error.h"
 
 enum knob {
+    KNOB_GEMM_VECTOR_BYTES,
+    KNOB_GEMM_UNROLL,
+    KNOB_GEMM_BLOCK_KIB,
     KNOB_REDUCE_GROUPS,
     KNOB_REDUCE_DEPTH,
     KNOB_SWEEP_LINES,

@@ -19,7 +19,8 @@
 #define GPU_SIDE 64
 #define GPU_TILE_BYTES 16384
 
-extern const char warm_cl[], cpu_cl[], transpose_cl[], transpose_cpu_cl[], transpose_gpu_cl[];
+extern const char warm_cl[], cpu_cl[], turn_cpu_cl[], transpose_cl[], transpose_cpu_cl[],
+    transpose_gpu_cl[];
 
 /* These mirror transpose.cl, which also describes the kernels. */
 enum method { METHOD_COPY, METHOD_TURN, METHOD_EXCHANGE, METHOD_COUNT };
@@ -70,7 +71,8 @@ static cl_kernel get_kernel(struct device *device, struct shape shape, enum meth
         [METHOD_TURN] = "transpose_turn",
         [METHOD_EXCHANGE] = "transpose_exchange",
     };
-    struct recipe on_cpu = {.sources = {warm_cl, transpose_cl, cpu_cl, transpose_cpu_cl}};
+    struct recipe on_cpu = {
+        .sources = {warm_cl, transpose_cl, cpu_cl, turn_cpu_cl, transpose_cpu_cl}};
     struct recipe on_gpu = {.sources = {warm_cl, transpose_cl, transpose_gpu_cl}};
     struct recipe recipe = shape.is_cpu ? on_cpu : on_gpu;
     struct program *program;

@@ -44,7 +44,7 @@ def fastest_openblas(
     rig: Rig, daemon: Daemon, routine: str, product: Product, c: Shared, threads: int
 ) -> Program:
     flags = processor_fact("flags").split()
-    arguments = [routine, c.array.itemsize, product.n, product.a, product.b, c]
+    arguments = [routine, c.array.dtype, product.n, product.a, product.b, c]
     env = {"OPENBLAS_L2_SIZE": None, "OPENBLAS_NUM_THREADS": threads}
     candidates = [
         rig.program(daemon, "openblas", *arguments, env=env | {"OPENBLAS_CORETYPE": core})

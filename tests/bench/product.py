@@ -11,16 +11,18 @@ TOLERANCE = 1000  # epsilons, in the norm of any row
 
 
 def random_matrix(rng: np.random.Generator, n: int, dtype: str) -> Shared:
-    """Uniform in [-1, 1)."""
+    """Uniform in [-1, 1), as both parts of a complex element are."""
     matrix = Shared((n, n), dtype)
-    rng.random(out=matrix.array, dtype=matrix.array.dtype)
-    matrix.array *= 2
-    matrix.array -= 1
+    reals = matrix.array.view(matrix.array.real.dtype)
+    rng.random(out=reals, dtype=reals.dtype)
+    reals *= 2
+    reals -= 1
     return matrix
 
 
 def times_in_float64(matrix: Array, vectors: Array) -> Array:
-    rows = [matrix[i : i + 64].astype(np.float64) @ vectors for i in range(0, len(matrix), 64)]
+    wide = np.promote_types(matrix.dtype, np.float64)
+    rows = [matrix[i : i + 64].astype(wide) @ vectors for i in range(0, len(matrix), 64)]
     return np.concatenate(rows)
 
 
@@ -31,7 +33,7 @@ class Product:
         self.client = client
         self.rng = rng
         self.n = n
-        self.flops = 2 * n**3
+        self.flops = (8 if dtype.startswith("complex") else 2) * n**3
         self.a, self.b = random_matrix(rng, n, dtype), random_matrix(rng, n, dtype)
         self.c = Shared((n, n), dtype)
         self.refs = {name: client.share(getattr(self, name)) for name in "abc"}
@@ -53,8 +55,8 @@ class Product:
         """
         vectors = self.rng.standard_normal((self.n, PROBES))
         exact = times_in_float64(self.a.array, times_in_float64(self.b.array, vectors))
-        squares = np.square(times_in_float64(c, vectors) - exact).sum(1)
-        errors = np.sqrt(squares / np.square(exact).sum(1).mean())
+        squares = np.square(abs(times_in_float64(c, vectors) - exact)).sum(1)
+        errors = np.sqrt(squares / np.square(abs(exact)).sum(1).mean())
         assert errors.max() <= TOLERANCE * np.finfo(c.dtype).eps, f"row {errors.argmax()} is wrong"
         return float(np.sqrt(np.square(errors).mean()))
 

@@ -7,7 +7,7 @@
 
 struct work {
     enum routine routine;
-    bool is_double;
+    bool is_double, is_complex; /* only gemm takes complex elements */
     int n;
     void *a, *b, *c;
 };
@@ -21,6 +21,21 @@ static void put_scalar(const struct work *work, double value)
         *(double *)work->c = value;
     else
         *(float *)work->c = (float)value;
+}
+
+static void multiply_complex(const struct work *work)
+{
+    static const double doubles[2][2] = {{1, 0}, {0, 0}};
+    static const float floats[2][2] = {{1, 0}, {0, 0}};
+    const CBLAS_TRANSPOSE plain = CblasNoTrans;
+    int n = work->n;
+
+    if (work->is_double)
+        cblas_zgemm(CblasRowMajor, plain, plain, n, n, n, doubles[0], work->a, n, work->b, n,
+                    doubles[1], work->c, n);
+    else
+        cblas_cgemm(CblasRowMajor, plain, plain, n, n, n, floats[0], work->a, n, work->b, n,
+                    floats[1], work->c, n);
 }
 
 static void call(const struct work *work)
@@ -58,7 +73,10 @@ static void call(const struct work *work)
         BLAS(work, trsm, rows, CblasLeft, CblasLower, plain, CblasNonUnit, n, n, 1, a, n, c, n);
         break;
     default:
-        BLAS(work, gemm, rows, plain, plain, n, n, n, 1, a, n, b, n, 0, c, n);
+        if (work->is_complex)
+            multiply_complex(work);
+        else
+            BLAS(work, gemm, rows, plain, plain, n, n, n, 1, a, n, b, n, 0, c, n);
     }
 }
 
@@ -79,14 +97,16 @@ static void *private_copy(const void *values, size_t bytes)
 
 int main(int argc, char **argv)
 {
-    require(argc == 7, "takes ROUTINE ELEMENT_BYTES N A_FD B_FD C_FD");
-    size_t element_bytes = parse_count(argv[2]);
+    require(argc == 7, "takes ROUTINE DTYPE N A_FD B_FD C_FD");
+    bool is_complex = strncmp(argv[2], "complex", strlen("complex")) == 0;
+    size_t element_bytes = parse_count(argv[2] + strcspn(argv[2], "0123456789")) / 8;
     size_t n = parse_count(argv[3]);
     size_t bytes = n * n * element_bytes;
     const void *b = contender_map(argv[5], bytes);
     struct work work = {
         .routine = parse_routine(argv[1]),
-        .is_double = element_bytes == sizeof(double),
+        .is_double = element_bytes == (is_complex ? 2 : 1) * sizeof(double),
+        .is_complex = is_complex,
         .n = (int)n,
         .a = private_copy(contender_map(argv[4], bytes), bytes),
         .b = private_copy(b, bytes),
