@@ -13,6 +13,7 @@ static const struct {
     [KNOB_GEMM_VECTOR_BYTES] = {"gemm_vector_bytes", 16, 64},
     [KNOB_GEMM_UNROLL] = {"gemm_unroll", 1, 4},
     [KNOB_GEMM_BLOCK_KIB] = {"gemm_block_kib", 128, 2048},
+    [KNOB_FETCH_BYTES] = {"fetch_bytes", 256, 16384},
     [KNOB_REDUCE_GROUPS] = {"reduce_groups", 256, 32768},
     [KNOB_REDUCE_DEPTH] = {"reduce_depth", 1, 8},
     [KNOB_SWEEP_LINES] = {"sweep_lines", 2, 8},

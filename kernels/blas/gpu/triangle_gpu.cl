@@ -130,24 +130,39 @@ INLINE void step_substitute(local struct stage *stage, local struct stage *next,
 #define OWN_ROW ((int)get_local_id(0) / LANES * RUN)
 #define OWN_LINE ((int)get_local_id(0) % LANES * RUN)
 
-/* Adds to a work-item's runs from `live` on, which must be a constant. */
-INLINE void step_add(local const struct stage *stage, int live, element sums[ITEM_ROWS][ITEM_LINES])
+/* The columns whose factors a work-item holds at once. */
+#define HELD 4
+
+/*
+ * Adds HELD columns from `first` on to a work-item's runs that begin from row `begin` to `end`.
+ * Such tests must not be for equality: NVIDIA's compiler would then index the sums with a variable.
+ */
+INLINE void step_add(local const struct stage *stage, int first, int begin, int end,
+                     element sums[ITEM_ROWS][ITEM_LINES])
 {
-#pragma unroll
-    for (int k = 0; k < STEP; k++) {
-        element column[ITEM_ROWS], factors[ITEM_LINES];
+    element factors[HELD][ITEM_LINES], column[RUN];
 
 #pragma unroll
+    for (int k = 0; k < HELD; k++)
+#pragma unroll
         for (int j = 0; j < ITEM_LINES; j += RUN)
-            run_read((local const run *)&stage->factors[k][OWN_LINE + j * LANES], factors + j);
+            run_read((local const run *)&stage->factors[first + k][OWN_LINE + j * LANES],
+                     factors[k] + j);
 #pragma unroll
-        for (int i = 0; i < ITEM_ROWS; i++) {
-            if (i >= live * RUN && i % RUN == 0)
-                run_read((local const run *)&stage->t[k][OWN_ROW + i * PARTS], column + i);
+    for (int run_index = 0; run_index < RUNS; run_index++) {
+        int row = OWN_ROW + run_index * SPAN;
+
+        if (row < begin || row >= end)
+            continue;
 #pragma unroll
-            for (int j = 0; j < ITEM_LINES; j++)
-                if (i >= live * RUN)
-                    sums[i][j] = element_mad(column[i], factors[j], sums[i][j]);
+        for (int k = 0; k < HELD; k++) {
+            run_read((local const run *)&stage->t[first + k][row], column);
+#pragma unroll
+            for (int i = 0; i < RUN * ITEM_LINES; i++) {
+                element *sum = &sums[run_index * RUN + i / ITEM_LINES][i % ITEM_LINES];
+
+                *sum = element_mad(column[i / ITEM_LINES], factors[k][i % ITEM_LINES], *sum);
+            }
         }
     }
 }
@@ -187,7 +202,7 @@ triangle(global const element *t_memory, struct matrix t, global element *x_memo
 
     /* The first turn only fetches, and the last only stores. */
     for (int first = -STEP; first < order + STEP; first += STEP) {
-        int below = first + STEP, live = (below + SPAN - 1 - OWN_ROW) / SPAN;
+        int below = first + STEP;
         local struct stage *next = &stages[below / STEP % 2],
                            *stage = &stages[1 - below / STEP % 2];
         element t_next[MOVES(ORDER)], corner_next[MOVES(STEP)], x_next[MOVES(LINES)];
@@ -210,14 +225,12 @@ triangle(global const element *t_memory, struct matrix t, global element *x_memo
         if (get_local_id(0) < LINES && first >= 0 && first < order)
             step_substitute(stage, next, diagonal, first, alpha, solves);
 #pragma unroll
-        for (int i = 0; i < RUNS; i++) {
-            int row = OWN_ROW + i * SPAN;
-
-            if (i == live && row < order && first > 0)
-                step_add(stage, i, sums);
-            if (i == live && row < below + STEP)
-                step_hand_over(next, row - below, sums + i * RUN);
-        }
+        for (int k = 0; k < STEP; k += HELD)
+            step_add(stage, k, below, first > 0 ? order : 0, sums);
+#pragma unroll
+        for (int i = 0; i < RUNS; i++)
+            if ((uint)(OWN_ROW + i * SPAN - below) < STEP)
+                step_hand_over(next, OWN_ROW + i * SPAN - below, sums + i * RUN);
 
         step_store(next->x[x_post.k], LINES, x_post, x_next, false);
         step_store(next->corner[t_post.k], STEP, t_post, corner_next, t.conjugate);

@@ -5,6 +5,7 @@
 #define CPU_PACKET_BYTES 64
 #define GPU_PACKET_BYTES 16
 #define GPU_ITEMS 256
+#define FETCH_BYTES 2048
 
 extern const char warm_cl[], cpu_cl[], packet_cl[];
 
@@ -20,6 +21,7 @@ struct packet_shape packet_shape_for(const struct device *device, enum dtype dty
         .size = size,
         .width = (is_cpu ? CPU_PACKET_BYTES : GPU_PACKET_BYTES) / size,
         .items = is_cpu ? 1 : GPU_ITEMS,
+        .fetch_bytes = tuning_value(&device->tuning, KNOB_FETCH_BYTES, FETCH_BYTES),
         .units = MAX(info->compute_units, 1),
     };
 
@@ -39,8 +41,9 @@ struct recipe packet_recipe(const struct packet_shape *shape, const char *const 
     *next++ = packet_cl;
     while (*sources)
         *next++ = *sources++;
-    text_append(recipe.options, sizeof recipe.options, " -DON_CPU=%d -DITEMS=%d -DREALS=%d",
-                shape->is_cpu, (int)shape->items,
+    text_append(recipe.options, sizeof recipe.options,
+                " -DON_CPU=%d -DFETCH_BYTES=%d -DITEMS=%d -DREALS=%d", shape->is_cpu,
+                (int)shape->fetch_bytes, (int)shape->items,
                 (int)shape->width * (dtype_is_complex(shape->dtype) ? 2 : 1));
     return recipe;
 }

@@ -165,6 +165,14 @@ INLINE packet packet_load(global const element *start)
 #endif
 }
 
+/* As packet_load, for a vector that is read to its end. A CPU's own prefetching stops at pages. */
+INLINE packet packet_stream(global const element *start)
+{
+    if (ON_CPU)
+        fetch_to_l2(start + FETCH_BYTES / sizeof(element));
+    return packet_load(start);
+}
+
 INLINE void packet_store(packet a, global element *start)
 {
 #if ON_CPU

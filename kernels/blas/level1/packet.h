@@ -6,10 +6,11 @@
 struct packet_shape {
     enum dtype dtype;
     bool is_cpu;
-    int64_t size;  /* of an element */
-    int64_t width; /* the elements in a packet */
-    int64_t items; /* in a work-group; a power of two */
-    int64_t units; /* the device's compute units */
+    int64_t size;        /* of an element */
+    int64_t width;       /* the elements in a packet */
+    int64_t items;       /* in a work-group; a power of two */
+    int64_t fetch_bytes; /* how far ahead a CPU asks for memory */
+    int64_t units;       /* the device's compute units */
 };
 
 /* A kernel may keep this many bytes in local memory for each work-item. */

@@ -55,8 +55,8 @@ INLINE void map_plain(enum action action, struct factors factors, global element
     for (int i = 0; i < MAP_DEPTH; i++) {
         int place = (i * ITEMS + ITEM) * WIDTH;
 
-        xs[i] = reads_x(action) ? packet_load(x + place) : (packet)0;
-        ys[i] = reads_y(action) ? packet_load(y + place) : (packet)0;
+        xs[i] = reads_x(action) ? packet_stream(x + place) : (packet)0;
+        ys[i] = reads_y(action) ? packet_stream(y + place) : (packet)0;
     }
 #pragma unroll
     for (int i = 0; i < MAP_DEPTH; i++) {

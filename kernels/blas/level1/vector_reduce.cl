@@ -152,8 +152,8 @@ INLINE struct tally tally_stretch(enum measure measure, global const element *x,
 
 #pragma unroll
             for (int k = 0; k < REDUCE_DEPTH; k++) {
-                xs[k] = packet_load(x + i + k * step);
-                ys[k] = has_y ? packet_load(y + i + k * step) : (packet)0;
+                xs[k] = packet_stream(x + i + k * step);
+                ys[k] = has_y ? packet_stream(y + i + k * step) : (packet)0;
             }
 #pragma unroll
             for (int k = 0; k < REDUCE_DEPTH; k++)

@@ -225,7 +225,7 @@ INLINE struct cut bundle_cut(const struct bundle *bundle, struct lines layout, i
 }
 
 /* A CPU's own prefetching stops at the end of each page. */
-#define FETCH_AHEAD (16 * WIDTH)
+#define FETCH_AHEAD (FETCH_BYTES / 2 / sizeof(element))
 
 /* The packets at one position of all lines. Lanes that are not referenced are zero. */
 INLINE void bundle_read(const struct bundle *bundle, struct lines layout, long position,
