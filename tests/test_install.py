@@ -137,7 +137,7 @@ def test_zsh_completes_in_a_terminal(prefix, sandbox):
 
 @pytest.fixture(scope="module")
 def package(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("package")
+    folder = tmp_path_factory.mktemp("package") / "new"
     env = os.environ | {"HCD_BUILD": str(BUILD)}
     output_of(ROOT / "deploy/package", folder, env=env)
     return next(folder.glob("hcd_*.deb"))
