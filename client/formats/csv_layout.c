@@ -224,6 +224,8 @@ static int find_suspect(const struct sample *sample)
         if (!is_blank(shape) && !is_text(shape) &&
             (shape->width == width || (shape->numbers > 0 && touches_numbers(sample, i))))
             suspect = i;
+        if (width == 1 && strcmp(sample->lines[i].text, "\"\"") == 0) /* a lone cell left empty */
+            suspect = i;
     }
     return suspect;
 }

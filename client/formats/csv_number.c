@@ -123,6 +123,12 @@ static bool is_missing(const struct field *field)
     return false;
 }
 
+/* U+FF10 to U+FF19, as East Asian keyboards type them. */
+static bool is_wide_digit(const char *text, size_t length)
+{
+    return length >= 3 && memcmp(text, "\xef\xbc", 2) == 0 && (unsigned char)text[2] - 0x90U < 10;
+}
+
 bool number_is_damaged(const struct field *field)
 {
     bool has_digit = false, has_fraction = false, has_letter = false;
@@ -130,7 +136,7 @@ bool number_is_damaged(const struct field *field)
     for (size_t i = 0; i < field->length; i++) {
         char c = field->text[i];
 
-        has_digit |= is_digit(c);
+        has_digit |= is_digit(c) || is_wide_digit(field->text + i, field->length - i);
         has_fraction |=
             is_digit(c) && i > 1 && field->text[i - 1] == '.' && is_digit(field->text[i - 2]);
         has_letter |= (c | 0x20) >= 'a' && (c | 0x20) <= 'z';
