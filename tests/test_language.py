@@ -64,7 +64,7 @@ def test_expressions(client):
 
 
 def test_sparse_operands(client):
-    """The rows are [_, 1, _, _], [2, 0, 5, _], [_, _, 3, _] and empty, out of order and in parts."""
+    """The rows are [_, 1, _, _], [2, 0, 5, _], [_, _, 3, _] and empty, unsorted and in parts."""
     a = scipy.sparse.csr_matrix(([1.0, 4, 0, 2, 1, 3], [1, 2, 1, 0, 2, 2], [0, 1, 5, 6, 6]), (4, 4))
     rules = {
         "sum(A[j, i])": [2, 1, 8, 0],

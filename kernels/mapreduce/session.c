@@ -13,7 +13,6 @@
 #define MOST_LOCAL_CELLS 2048
 #define LOCAL_CELL_BYTES 12
 #define ITEM_BYTES 128 /* of tallies, a place and record numbers */
-#define HUGE_PAGE_BYTES (2 * MIB)
 
 static bool has_wide_atomics(const struct device *device)
 {
@@ -126,23 +125,6 @@ void session_release(struct session *session, struct depot *depot)
     *depot = (struct depot){0};
 }
 
-/* A table is probed at random, so on a CPU small pages would cost it a TLB miss for each pair. */
-static void ask_for_huge_pages(struct session *session, const struct depot *depot)
-{
-    struct error ignored;
-    cl_command_queue queue = engine_queue(session->call, &ignored);
-    char *bytes = queue ? clEnqueueMapBuffer(queue, depot->memory, CL_TRUE, CL_MAP_READ, 0,
-                                             depot->bytes, 0, NULL, NULL, NULL)
-                        : NULL;
-
-    if (!bytes)
-        return;
-
-    size_t skipped = -(uintptr_t)bytes % HUGE_PAGE_BYTES;
-    madvise(bytes + skipped, ROUND_DOWN(depot->bytes - skipped, HUGE_PAGE_BYTES), MADV_HUGEPAGE);
-    clEnqueueUnmapMemObject(queue, depot->memory, bytes, 0, NULL, NULL);
-}
-
 bool session_reserve(struct session *session, struct depot *depot, uint64_t bytes, const char *what,
                      struct error *error)
 {
@@ -161,8 +143,6 @@ bool session_reserve(struct session *session, struct depot *depot, uint64_t byte
     if (!(depot->memory = stay_allocate(stay, bytes, error)))
         return error_context(error, "%s", what);
     depot->bytes = bytes;
-    if (stay->device->type == CL_DEVICE_TYPE_CPU && bytes >= 2 * HUGE_PAGE_BYTES)
-        ask_for_huge_pages(session, depot);
     return true;
 }
 

@@ -1,7 +1,6 @@
 #include "kernels/sparse/crew.h"
 
-#include "proto/limits.h"
-#include "proto/macros.h"
+#include "kernels/engine.h"
 
 #include <pthread.h>
 #include <sched.h>
@@ -10,7 +9,6 @@
 #include <sys/mman.h>
 
 #define ELEMENTS_FOR_A_THREAD (256 * KIB)
-#define HUGE_PAGE_BYTES (2 * MIB)
 
 struct member {
     void (*work)(void *context, size_t member);

@@ -4,7 +4,10 @@
  */
 #include "kernels/stay/holdings.h"
 
+#include "kernels/warm.h"
+
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #define SPARE_LIMIT 128
 #define SPARE_FRACTION 16 /* of the device's memory; the scheduler knows nothing of it */
@@ -76,6 +79,24 @@ static struct buffer *take_spare(struct spares *spares, uint64_t bytes)
     return found;
 }
 
+/* On a CPU, small pages would cost a TLB miss for each element that is picked at random. */
+static void ask_for_huge_pages(struct stay *stay, cl_mem memory, uint64_t size)
+{
+    struct error ignored;
+    cl_command_queue queue = stay_side_queue(stay, &ignored);
+    char *bytes = queue ? clEnqueueMapBuffer(queue, memory, CL_TRUE, CL_MAP_READ, 0, size, 0, NULL,
+                                             NULL, NULL)
+                        : NULL;
+
+    if (!bytes)
+        return;
+
+    size_t skipped = -(uintptr_t)bytes % HUGE_PAGE_BYTES;
+    madvise(bytes + skipped, ROUND_DOWN(size - skipped, HUGE_PAGE_BYTES), MADV_HUGEPAGE);
+    clEnqueueUnmapMemObject(queue, memory, bytes, 0, NULL, NULL);
+    clFinish(queue);
+}
+
 /* A discrete device allocates at first use, unless a migration makes it do so now. */
 static cl_mem create(struct stay *stay, uint64_t bytes, struct error *error)
 {
@@ -92,6 +113,8 @@ static cl_mem create(struct stay *stay, uint64_t bytes, struct error *error)
                                             CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED, 0, NULL, NULL);
     if (status == CL_SUCCESS && is_lazy)
         status = clFinish(queue);
+    if (status == CL_SUCCESS && device_is_cpu(device) && bytes >= 2 * HUGE_PAGE_BYTES)
+        ask_for_huge_pages(stay, memory, bytes);
     if (opencl_check(status, "allocating it", error))
         return memory;
     error_format_context(error, "%s on %s", text_bytes(bytes).text, device->info.id);
