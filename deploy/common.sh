@@ -12,7 +12,7 @@ build_packages=(
 )
 # What -DHCD_TESTS=ON adds.
 # shellcheck disable=SC2034
-test_build_packages=(libcmocka-dev libclblast-dev libopenblas-dev g++ libeigen3-dev python3-dev)
+test_build_packages=(libcmocka-dev libclblast-dev libopenblas-dev g++ libeigen3-dev python3-dev libviennacl-dev)
 
 say() {
     printf '==> %s\n' "$*" >&2
