@@ -58,7 +58,16 @@ def make_files(folder):
 
 
 @pytest.mark.parametrize(
-    "name", ["README", "commands", "files", "operations", "sparse-arrays", "user-kernels"]
+    "name",
+    [
+        "README",
+        "commands",
+        "files",
+        "operations",
+        "sparse-arrays",
+        "sparse-language",
+        "user-kernels",
+    ],
 )
 def test_commands_succeed(start_daemon, name):
     daemon = start_daemon()
@@ -70,6 +79,16 @@ def test_commands_succeed(start_daemon, name):
         daemon.hcd("put", "A.npy", "--name", "A")
     for command in commands:
         shell(daemon, command)
+
+
+def test_the_sparse_tutorial(daemon):
+    page = ROOT / "docs/sparse-tutorial.md"
+    program = blocks(page, "hsp")[0]
+    (daemon.folder / "power.hsp").write_text(program)
+    printed = shell(daemon, blocks(page, "sh")[0])
+    assert float(re.search(r"^value: (.*)", printed, re.M)[1]) == pytest.approx(6)
+    (daemon.folder / "power.hsp").write_text(program.replace("- value", "- vaule"))
+    assert daemon.hcd("check", "power.hsp", status=2).stderr == blocks(page, "text")[0]
 
 
 def test_the_c_examples(daemon):

@@ -174,26 +174,25 @@ cl_mem stay_allocate(struct stay *stay, uint64_t bytes, struct error *error)
     return buffer->memory;
 }
 
+static struct buffer *unlist(struct holdings *holdings, struct buffer *buffer)
+{
+    list_remove(&buffer->link);
+    holdings->workshop->stay_bytes -= buffer->bytes;
+    return buffer;
+}
+
 struct buffer *stay_give_up(struct stay *stay, cl_mem memory)
 {
     /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it misses that a freed buffer left the list */
     list_for_each (buffer, &stay->holdings->buffers, struct buffer, link)
-        if (buffer->memory == memory) {
-            list_remove(&buffer->link);
-            stay->holdings->workshop->stay_bytes -= buffer->bytes;
-            return buffer;
-        }
+        if (buffer->memory == memory)
+            return unlist(stay->holdings, buffer);
     return NULL;
 }
 
 /* During an errand, commands may still use it, and only the driver knows for how long. */
-void stay_free(struct stay *stay, cl_mem memory)
+static void release(struct holdings *holdings, struct buffer *buffer)
 {
-    struct holdings *holdings = stay->holdings;
-    struct buffer *buffer = stay_give_up(stay, memory);
-
-    if (!buffer)
-        return;
     holdings->held_bytes -= buffer->bytes;
     if (holdings->is_busy)
         buffer_free(buffer);
@@ -201,10 +200,18 @@ void stay_free(struct stay *stay, cl_mem memory)
         keep_spare(holdings->workshop, buffer);
 }
 
+void stay_free(struct stay *stay, cl_mem memory)
+{
+    struct buffer *buffer = stay_give_up(stay, memory);
+
+    if (buffer)
+        release(stay->holdings, buffer);
+}
+
 void buffers_return(struct stay *stay)
 {
     list_for_each (buffer, &stay->holdings->buffers, struct buffer, link)
-        stay_free(stay, buffer->memory);
+        release(stay->holdings, unlist(stay->holdings, buffer));
 }
 
 uint64_t stay_spare_bytes(const struct stay *stay)

@@ -1,6 +1,7 @@
 """The sparse language: an iteration of conjugate gradients, and the lines that programs save."""
 
 import inspect
+import re
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -8,14 +9,15 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse.linalg
-from harness import ROOT, Client, Shared
+from harness import BUILD, ROOT, Client, Daemon, Shared
 from harness.arrays import Array
-from harness.matrices import Matrix, share, stencil
+from harness.matrices import Matrix, share, stencil, with_lengths
 
 from .report import Row, duration
 from .rig import Rig, Skipped, Suite, race
 
 EXAMPLES = ROOT / "examples/sparse"
+BY_HAND = ROOT / "tests/bench/programs/by_hand"
 
 
 def laplacian(rig: Rig, side: int) -> Matrix:
@@ -51,7 +53,7 @@ def hcd_solver(client: Client, device: str, a: Matrix, b: Array, iterations: int
     inputs = {"A": share(client, a), "b": client.share(Shared.of(b))}
     params = {"tol": 0, "iterations": iterations}
     solve = partial(
-        client.run, "sparse", source=source, inputs=inputs, params=params, device=device
+        client.run, "sparse", source=source, inputs=inputs, params=params, device=device, keep=True
     )
     return Solver(solve, lambda result: client.output(result, "x"))
 
@@ -130,7 +132,66 @@ def against_viennacl(rig: Rig) -> Iterator[Row]:
         yield problem.row(ours, (peer.description, theirs), x.array, 1)
 
 
+def count_lines(text: str) -> int:
+    """Without comments, blank lines and lone braces."""
+    code = re.sub(r"/\*.*?\*/|#(?!\w)[^\n]*", "", text, flags=re.S)
+    return sum(bool(line.strip(" {};")) for line in code.splitlines())
+
+
+def lines_by_hand(example: str) -> dict[str, int]:
+    """Of the example's function and the definitions that it needs, for each kind of file."""
+    definitions = {
+        match[1]: (kind, match[0])
+        for kind in (".c", ".cl")
+        for match in re.finditer(
+            r"^(?:#define|static|kernel)[^(\n]*?(\w+)(?:\(.*?(?:\n}|\n(?=[#\n]))|;)",
+            BY_HAND.with_suffix(kind).read_text(),
+            re.M | re.S,
+        )
+    }
+    needed, counts = [example, "open_device"], {".c": 0, ".cl": 0}
+    for name in needed:
+        kind, text = definitions[name]
+        counts[kind] += count_lines(text)
+        needed += sorted(set(re.findall(r"\w+", text)) & definitions.keys() - set(needed))
+    return counts
+
+
+def check_by_hand(daemon: Daemon, example: str, a: Matrix, b: Array) -> None:
+    """The plain OpenCL program must give what the example gives."""
+    client, source = daemon.connect(), (EXAMPLES / f"{example}.hsp").read_text()
+    offered = {"A": share(client, a), "b": b[:, 0].copy(), "U": b, "V": b}
+    inputs = {name: offered[name] for name in re.findall(r"^input +(\w+)", source, re.M)}
+    outputs = client.run("sparse", source=source, inputs=inputs)["outputs"]
+    (output,) = outputs.values()
+    expected = output["values"] if isinstance(output, dict) else output
+
+    parts = [part for each in (a, a.T.tocsr()) for part in (each.indptr, each.indices, each.data)]
+    result = Shared((max(a.shape[0], a.nnz),), "float64")
+    arrays = [*map(Shared.of, [*parts, b[:, 0], b]), result]
+    fds = [array.fd for array in arrays]
+    words = BY_HAND.with_suffix(".cl").read_text(), example, *b.shape, a.nnz, *fds
+    daemon.command(str(BUILD / "tests/bench_by_hand"), *words, pass_fds=fds)
+    np.testing.assert_allclose(result.array[: len(expected)], expected, atol=1e-8, err_msg=example)
+
+
+def lines(rig: Rig) -> Iterator[Row]:
+    daemon, _ = rig.serve("cpu")
+    graph = abs(with_lengths(rig.rng, rig.rng.integers(0, 4, 500), 500))
+    graph.sum_duplicates()
+    system = (graph + graph.T + 20 * scipy.sparse.identity(500)).tocsr()
+    for path in sorted(EXAMPLES.glob("*.hsp")):
+        a = system if "cg" in path.stem else graph
+        check_by_hand(daemon, path.stem, a, rig.rng.random((500, 8)))
+        counts = lines_by_hand(path.stem)
+        emitted = count_lines(daemon.hcd("check", path, "--emit").stdout)
+        notes = f"{counts['.cl']} of kernels and {counts['.c']} of host code; hcd emits {emitted}"
+        peer = "plain OpenCL", sum(counts.values())
+        yield Row(path.name, count_lines(path.read_text()), "lines", peer=peer, notes=notes)
+
+
 SUITES: dict[str, Suite] = {
+    "cpu-lines": lines,
     "cpu-cg": partial(against_python, kind="cpu", side=100, iterations=100),
     "cpu-cg-viennacl": against_viennacl,
     "gpu-cg": partial(against_python, kind="gpu", side=200, iterations=400),

@@ -130,6 +130,9 @@ WALK_INLINE long find_row(global const uint *starts, long rows, long entry, long
 
 /* Passes */
 
+/* One that steer calls. Kept out of line, many of them build several times faster. */
+#define INLINE_PASS static __attribute__((noinline)) void
+
 struct frame {
     long step;
     total sum;

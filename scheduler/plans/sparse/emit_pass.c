@@ -193,7 +193,7 @@ static void emit_looped(struct generator *generator, const struct pass *pass)
     generator->indent = 0;
 
     if (pass->mode == HSP_INLINE) {
-        write_signature(generator, TEXT("static void pass%d", pass->number),
+        write_signature(generator, TEXT("INLINE_PASS pass%d", pass->number),
                         "global struct state *s");
     } else {
         write_signature(generator, TEXT("kernel void pass%d", pass->number), "PASS_PARAMETERS");

@@ -1,0 +1,1 @@
+bench_program(by_hand bench_opencl m)
