@@ -41,6 +41,9 @@ struct errand {
     bool is_sandboxed;
     bool is_aside; /* such as a build: it may take long, and launches nothing that does */
 
+    /* In line, and all that the job has to do. If it answers anything, it is ORDER_MISSED. */
+    bool is_sole;
+
     uint64_t grant_bytes; /* of device memory, which is the same for the whole stay */
     uint64_t kept_bytes;  /* the most that a built-in worker's stays and shelf may hold in all */
     double seconds;       /* that it should take, unless it is aside or cannot be cut short */

@@ -17,6 +17,10 @@
 /* The most work-groups of a traversal. */
 #define MATRIX_GROUPS 8192
 
+/* The most hubs of a form, and the entries that it has for each, at least. */
+#define MATRIX_HUBS 16384
+#define MATRIX_ENTRIES_FOR_A_HUB 256
+
 enum matrix_format {
     FORMAT_AUTO,
     FORMAT_CSR,
@@ -36,5 +40,6 @@ struct matrix_form {
     int most_groups; /* or 0 for MATRIX_GROUPS */
     bool is_transposed;
     bool holds_places; /* each value is a uint: the entry's number in the canonical matrix */
+    bool has_hubs;     /* its kernel knows the columns that kernels/sparse/hubs.c renumbers */
     int64_t first_row, row_count; /* after transposing; a count of 0 takes the rest */
 };

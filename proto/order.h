@@ -62,7 +62,8 @@ struct order {
 enum order_outcome {
     ORDER_DONE,
     ORDER_REFUSED, /* failed before it changed anything; the worker carries on */
-    ORDER_SKIPPED, /* follows a refused order */
+    ORDER_SKIPPED, /* follows a refused or a missed order */
+    ORDER_MISSED,  /* a sole errand did nothing, since its goods were not on the shelf */
 };
 
 #define PATH_NAME_BYTES 24

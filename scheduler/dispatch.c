@@ -101,6 +101,8 @@ static void send_task(struct scheduler *scheduler, struct flight *flight)
         seat->stay.has_begun = seat->stay.is_away = true;
         shares_dequeue(seat);
     }
+    if (seat->stay.is_sole)
+        seat_close(scheduler, seat);
     close_spent_seats(scheduler, job);
     if (job->open_seats == 0)
         job_review_dependants(scheduler, job);

@@ -21,7 +21,13 @@ static bool has_shelved(const struct sched_job *job, const struct sched_device *
         if (job->procedure->operands[i].is_shelved && job->claims[i].array &&
             !(job->claims[i].array->shelved_on & device_bit(device)))
             return false;
-    return true;
+    return !job->has_missed;
+}
+
+bool errands_are_sole(const struct sched_job *job, const struct sched_device *device)
+{
+    return job->director->is_one_errand && has_shelved(job, device) &&
+           job->director->is_one_errand(job->procedure, &device->info);
 }
 
 bool errands_start(struct scheduler *scheduler, struct sched_job *job, const double *shares,
@@ -49,6 +55,7 @@ bool errands_start(struct scheduler *scheduler, struct sched_job *job, const dou
 
         seat->stay.id = ++scheduler->last_number;
         seat->stay.has_grant = true;
+        seat->stay.is_sole = job->seat_count == 1 && errands_are_sole(job, seat->flow->device);
         grant_take(job, seat->flow->device, seat->stay.grant);
     }
     return true;
@@ -115,6 +122,7 @@ static bool cut(struct scheduler *scheduler, struct seat *seat, const struct ass
                                      .user = job->client->user->id,
                                      .is_sandboxed = job->procedure->is_sandboxed,
                                      .is_aside = assignment->is_aside,
+                                     .is_sole = seat->stay.is_sole,
                                      .grant_bytes = seat->stay.grant.bytes,
                                      .seconds = SLICE_SECONDS,
                                      .visit_count = assignment->visited_count,
@@ -242,10 +250,11 @@ void errands_take_answer(struct scheduler *scheduler, struct seat *seat,
     const struct director *director = job->director;
     struct error error;
 
-    if (job->is_cut_off)
+    if (job->is_cut_off || (seat->stay.is_sole && failure->code == ERROR_NONE))
         return;
     if (failure->code != ERROR_NONE) {
         keep_log(&job->facts, answer, size);
+        job_cut_off(scheduler, job);
         scheduler_job_stop(scheduler, job, failure);
     } else if (!director->take(job->run, (size_t)(seat - job->seats), answer, size, &error)) {
         scheduler_job_stop(scheduler, job, &error);

@@ -93,6 +93,23 @@ static void set_starved(struct scheduler *scheduler, struct line *line, uint64_t
         list_append(&scheduler->starved_lines, &line->starved_link);
 }
 
+static bool lacks_memory(const struct sched_job *job, const struct sched_device *device)
+{
+    struct grant grant;
+    struct error ignored;
+
+    return grant_size(job, device, &grant, &ignored) &&
+           device->reserved_bytes + grant.reserved_bytes > capacity(device);
+}
+
+/* For a job that must not get in line, since its prerequisites might come to wait behind it. */
+bool grant_is_spare(struct scheduler *scheduler, const struct sched_job *job,
+                    const struct sched_device *device)
+{
+    return !grants_line_ahead(job) && has_place(job, device) &&
+           !must_give_way(scheduler, job, device) && !lacks_memory(job, device);
+}
+
 bool grants_are_free(struct scheduler *scheduler, struct sched_job *job,
                      const struct forecast *forecasts, size_t count)
 {
@@ -101,13 +118,10 @@ bool grants_are_free(struct scheduler *scheduler, struct sched_job *job,
 
     for (size_t i = 0; i < count; i++) {
         const struct sched_device *device = forecasts[i].device;
-        struct grant grant;
-        struct error ignored;
 
         if (!has_place(job, device) || must_give_way(scheduler, job, device))
             are_free = false;
-        else if (grant_size(job, device, &grant, &ignored) &&
-                 device->reserved_bytes + grant.reserved_bytes > capacity(device))
+        else if (lacks_memory(job, device))
             starved_on |= device_bit(device);
     }
     if (are_free && !starved_on)

@@ -128,7 +128,8 @@ void hazards_leave(struct sched_job *job)
 static struct sched_device *device_with_all_of(const struct sched_job *job)
 {
     bool is_all_sent = job->state == JOB_PLACED && job->seat_count == 1 && job->open_seats == 0 &&
-                       !job->is_cut_off && !job->is_durable && !job->procedure;
+                       !job->is_cut_off && !job->is_durable &&
+                       (!job->procedure || job->seats[0].stay.is_sole);
 
     return is_all_sent ? job->seats[0].flow->device : NULL;
 }

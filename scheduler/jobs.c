@@ -470,14 +470,21 @@ static void start(struct scheduler *scheduler, struct sched_job *job)
 /* Whatever stands in the way now is met again, and reported, once the prerequisites are gone. */
 static void follow(struct scheduler *scheduler, struct sched_job *job)
 {
-    if (!job->client || job->procedure || job->is_gated || job->strikes > 0 || work_is_empty(job))
+    if (!job->client || job->is_gated || job->strikes > 0 || work_is_empty(job))
         return;
 
     const struct sched_device *device = hazards_device_to_follow(job);
     struct error ignored;
-    if (device && check_inputs(job, &ignored) &&
-        place_job(scheduler, job, device, &ignored) == PLACED)
+    if (!device || (job->procedure && !errands_are_sole(job, device)))
+        return;
+    if (job->procedure && !grant_is_spare(scheduler, job, device)) {
+        queue_on(&scheduler->waiting_for_room, job);
+    } else if (check_inputs(job, &ignored) &&
+               place_job(scheduler, job, device, &ignored) == PLACED) {
         set_state(job, JOB_PLACED);
+        if (job->procedure)
+            errands_advance(scheduler, job);
+    }
 }
 
 static void review_blocked(struct scheduler *scheduler, struct sched_job *job)

@@ -181,6 +181,14 @@ static void take_refusal(struct scheduler *scheduler, const struct flight *fligh
     }
 }
 
+static void take_miss(struct scheduler *scheduler, const struct flight *flight)
+{
+    flight->device->epoch++;
+    flight->device->is_skipping = true;
+    flight->seat->job->has_missed = true;
+    job_cut_off(scheduler, flight->seat->job);
+}
+
 /* Puts a skipped flight back in its seat, or returns false if its job starts over instead. */
 static bool take_back(struct scheduler *scheduler, struct flight *flight)
 {
@@ -188,7 +196,8 @@ static bool take_back(struct scheduler *scheduler, struct flight *flight)
     struct sched_job *job = seat->job;
     struct list *next = seat->cut.next;
 
-    if (job->facts.error.code != ERROR_NONE || !list_empty(&job->prerequisites))
+    if (job->facts.error.code != ERROR_NONE || !list_empty(&job->prerequisites) ||
+        seat->stay.is_sole)
         job_cut_off(scheduler, job);
     list_for_each (edge, &job->dependants, struct edge, from_link)
         job_cut_off(scheduler, edge->to);
@@ -256,6 +265,8 @@ void scheduler_device_answer(struct scheduler *scheduler, int index, const struc
         take_done(scheduler, flight, report);
     if (report->outcome == ORDER_REFUSED)
         take_refusal(scheduler, flight, report);
+    if (report->outcome == ORDER_MISSED && flight->errand.is_sole)
+        take_miss(scheduler, flight);
     for (int i = 0; i < LIMIT_OPERANDS && report->outcome != ORDER_DONE; i++)
         if (flight->seat && flight->uses[i].copy)
             copy_distrust(flight->uses[i].copy);

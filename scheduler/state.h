@@ -169,6 +169,7 @@ struct sched_stay {
     bool has_grant;
     bool has_begun; /* a worker has heard of it */
     bool is_away;   /* on an errand */
+    bool is_sole;   /* it has just one, and ends as that leaves */
 };
 
 /* A job's place on one device. */
@@ -246,6 +247,7 @@ struct sched_job {
     size_t seat_count, open_seats, flight_count;
     bool has_begun;  /* a task has left since it was placed */
     bool is_cut_off; /* its seats were closed with work left: it must run again, or fail */
+    bool has_missed; /* what it hoped to find on a shelf */
     int strikes;     /* workers that died under it, and orders that were refused */
     double work_done;
 
@@ -438,11 +440,14 @@ void grant_give_back(struct scheduler *scheduler, const struct sched_job *job,
 uint64_t grants_leave(const struct sched_device *device); /* of the budget, for calls */
 bool grants_are_free(struct scheduler *scheduler, struct sched_job *job,
                      const struct forecast *forecasts, size_t count);
+bool grant_is_spare(struct scheduler *scheduler, const struct sched_job *job,
+                    const struct sched_device *device);
 struct list *grants_line_ahead(const struct sched_job *job);
 void grants_leave_line(struct scheduler *scheduler, const struct sched_job *job);
 void grants_set_cramped(struct scheduler *scheduler, struct seat *seat, bool is_cramped);
 
 /* errands.c */
+bool errands_are_sole(const struct sched_job *job, const struct sched_device *device);
 bool errands_start(struct scheduler *scheduler, struct sched_job *job, const double *shares,
                    struct error *error);
 void errands_advance(struct scheduler *scheduler, struct sched_job *job);

@@ -214,6 +214,33 @@ def test_a_new_version_is_seen_and_checked_again(target, rng):
     multiply(target, a, x, described)
 
 
+def test_a_chain_keeps_its_order_when_a_form_is_missing(target, rng):
+    """Jobs that expect their matrix on the device leave at once, and the transpose is not there."""
+    client, dtype = target.client, real_type(target)
+    a = with_lengths(rng, [2] * 40, 40, dtype)
+    a.data[:] = rng.integers(-1, 2, a.nnz)
+    described, x = share(client, a), rng.integers(-2, 3, 40).astype(dtype)
+    multiply(target, a, x, described)
+    x_ref, y_ref, y = client.put(x), client.put(x), x.copy()
+    keys = {"device": target.device["id"], "keep": True}
+    started = []
+    for trans in "NN" * 10 + "TNTT":
+        started.append(
+            client.start("spmv", a=described, x=x_ref, y=y_ref, beta=-1, trans=trans, **keys)
+        )
+        started.append(client.start("axpy", x=x_ref, y=y_ref, **keys))
+        y = (a.T if trans == "T" else a) @ x - y + x
+    for job in started:
+        client.result(job)
+    assert np.array_equal(client.get(y_ref), y)
+
+
+def test_a_graph_with_hubs(target, rng):
+    a = power_law(rng, 500 if is_simulated(target) else 30_000, real_type(target))
+    for trans in "NT":
+        multiply(target, a, random_array(rng, a.shape[1:], a.dtype), trans=trans)
+
+
 # The traversal for GPUs, at sizes that a simulator could not take
 
 

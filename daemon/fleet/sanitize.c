@@ -40,7 +40,7 @@ static bool clean_report(struct report *report, bool is_answer)
         report->error.code = ERROR_NONE;
         report->error.message[0] = '\0';
     }
-    return (unsigned)report->outcome <= ORDER_SKIPPED && is_time(&report->upload) &&
+    return (unsigned)report->outcome <= ORDER_MISSED && is_time(&report->upload) &&
            is_time(&report->compute) && is_time(&report->download);
 }
 

@@ -138,22 +138,36 @@ static bool enqueue_transfers(struct pipeline *pipeline, struct flight *flight,
     return advance(pipeline, flight, lane, stage->last ? stage->last : stage->first, error);
 }
 
+static void skip_followers(struct pipeline *pipeline, const struct order *order)
+{
+    pipeline->is_skipping = true;
+    pipeline->skipped_epoch = order->epoch;
+}
+
 /* Returns false if the device can do nothing at all, for then the worker must go. */
 static bool refuse(struct pipeline *pipeline, struct flight *flight, const struct order *order,
                    const struct error *reason)
 {
     flight->report.outcome = ORDER_REFUSED;
     flight->report.error = *reason;
-    pipeline->is_skipping = true;
-    pipeline->skipped_epoch = order->epoch;
+    skip_followers(pipeline, order);
     return device_is_sound(pipeline->device, pipeline->queues[LANE_COMPUTE]);
 }
 
-static bool run_errand(struct pipeline *pipeline, struct flight *flight, struct error *error)
+static bool run_errand(struct pipeline *pipeline, struct flight *flight, const struct order *order,
+                       struct error *error)
 {
-    return outing_run(flight->outing, &flight->launch, &flight->errand_end, error) &&
-           (!flight->errand_end ||
-            advance(pipeline, flight, LANE_COMPUTE, flight->errand_end, error));
+    struct outing *outing = flight->outing;
+
+    if (!outing_run(outing, &flight->launch, &flight->errand_end, error))
+        return false;
+    if (order->errand.is_sole && outing->failure.code == ERROR_NONE &&
+        outing->call.answer.size > 0) {
+        flight->report.outcome = ORDER_MISSED;
+        skip_followers(pipeline, order);
+    }
+    return !flight->errand_end ||
+           advance(pipeline, flight, LANE_COMPUTE, flight->errand_end, error);
 }
 
 /*
@@ -178,7 +192,7 @@ static bool enqueue_task(struct pipeline *pipeline, struct flight *flight,
 
     flight->launched = clock_seconds();
     if (flight->outing)
-        return run_errand(pipeline, flight, error);
+        return run_errand(pipeline, flight, order, error);
     if (launcher_get(order->call.op)->enqueue(launch, error))
         return !launch->last || advance(pipeline, flight, LANE_COMPUTE, launch->last, error);
     if (launch->first || !refuse(pipeline, flight, order, error))
@@ -202,7 +216,7 @@ static bool enqueue(struct pipeline *pipeline, struct flight *flight, const stru
                            is_small ? LANE_COMPUTE : LANE_UPLOAD, error) ||
         (has_task && !enqueue_task(pipeline, flight, order, error)))
         return false;
-    if (flight->report.outcome == ORDER_REFUSED)
+    if (flight->report.outcome != ORDER_DONE)
         return true;
     flight->is_brief = is_small && !flight->outing && !flight->launch.was_cold &&
                        call_work(&order->call) < BRIEF_WORK;

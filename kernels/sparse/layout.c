@@ -257,13 +257,17 @@ static size_t add_shares(struct matrix_layout *layout, size_t begin, size_t end)
 static bool make_plan(struct matrix_layout *layout)
 {
     uint64_t unit_bytes = layout->units.count * sizeof(struct unit);
+    size_t size = dtype_size(layout->csr.dtype);
 
     layout->header.format = layout->format;
+    layout->header.first_hub = (cl_uint)layout->csr.columns;
     layout->header.tables = (cl_uint)layout->units.count;
     layout->header.shares = (cl_uint)layout->words.count;
     layout->groups = add_shares(layout, layout->pieces, layout->units.count);
     layout->piece_groups = layout->pieces > 0 ? add_shares(layout, 0, layout->pieces) : 0;
-    layout->bytes[BUFFER_PARTIALS] = layout->pieces * MATRIX_SUM_BYTES;
+    layout->header.hub_values = (cl_uint)(layout->pieces * MATRIX_SUM_BYTES / size);
+    layout->bytes[BUFFER_PARTIALS] =
+        layout->pieces * MATRIX_SUM_BYTES + layout->header.hub_count * size;
 
     uint64_t word_bytes = layout->words.count * sizeof(uint32_t);
     char *plan = layout_allocate(layout, BUFFER_PLAN, unit_bytes + word_bytes);
@@ -289,7 +293,7 @@ bool layout_make(struct matrix_layout *layout, struct error *error)
                          LIMIT_FORM_ENTRIES, csr->rows, entries);
     return (add_long_rows(layout) &&
             (layout->format == FORMAT_ELL ? slices_make(layout) : make_runs(layout)) &&
-            make_plan(layout)) ||
+            (!layout->has_hubs || hubs_make(layout)) && make_plan(layout)) ||
            error_no_memory(error);
 }
 

@@ -35,6 +35,7 @@ struct matrix_layout {
     int64_t first_row; /* of the whole, which says where the diagonal is */
     enum matrix_format format;
     enum matrix_partition partition;
+    bool has_hubs;
     uint32_t height;
     size_t teams; /* in a work-group */
     size_t most_groups;
@@ -57,7 +58,7 @@ struct matrix_layout {
 bool layout_make(struct matrix_layout *layout, struct error *error);
 void layout_free(struct matrix_layout *layout);
 
-/* For slices.c */
+/* For slices.c and hubs.c */
 
 /* Room for `count` more items at the end, or NULL. */
 void *pile_extend(struct pile *pile, size_t count, size_t size);
@@ -66,3 +67,6 @@ void *layout_allocate(struct matrix_layout *layout, enum matrix_buffer buffer, u
 
 /* Adds the units for all rows that are not long, and fills the columns and values. */
 bool slices_make(struct matrix_layout *layout);
+
+/* Lists the hubs, if there are enough to pay, and renumbers them in the columns. */
+bool hubs_make(struct matrix_layout *layout);

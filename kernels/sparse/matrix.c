@@ -12,6 +12,7 @@
 struct matrix_key {
     struct csr_key source;
     int64_t dtype, format, partition, group_items, most_groups, is_transposed, holds_places;
+    int64_t has_hubs;
     int64_t first_row, row_count;
 };
 
@@ -25,6 +26,7 @@ static struct matrix_form settle(const struct device *device, const struct matri
         form.format = FORMAT_ELL;
     if (form.partition == PARTITION_AUTO)
         form.partition = PARTITION_NONZEROS;
+    form.has_hubs &= form.format == FORMAT_ELL && !walk_is_solo(device);
     form.group_items = (int)walk_group_items(device, form.group_items);
     if (form.most_groups == 0)
         form.most_groups = MATRIX_GROUPS;
@@ -46,8 +48,9 @@ static struct matrix_key key_of(const struct device *device, const struct csr_so
     struct matrix_form form = settle(device, wish, rows_of(source, wish));
 
     return (struct matrix_key){
-        csr_key(source),  form.dtype,         form.format,       form.partition, form.group_items,
-        form.most_groups, form.is_transposed, form.holds_places, form.first_row, form.row_count,
+        csr_key(source),  form.dtype,       form.format,        form.partition,
+        form.group_items, form.most_groups, form.is_transposed, form.holds_places,
+        form.has_hubs,    form.first_row,   form.row_count,
     };
 }
 
@@ -138,6 +141,7 @@ struct sparse_matrix *sparse_matrix_make(struct engine_call *call, const struct 
         .first_row = settled.first_row,
         .format = settled.format,
         .partition = settled.partition,
+        .has_hubs = settled.has_hubs,
         .height = walk_is_solo(device) ? SOLO_HEIGHT : TEAM_HEIGHT,
         .teams = walk_is_solo(device) ? items : items / TEAM_HEIGHT,
         .most_groups = (size_t)settled.most_groups,

@@ -24,6 +24,9 @@ struct walk_header {
     cl_uint tables; /* where they begin in the plan, in units */
     cl_uint shares; /* where the first work-group finds its own, in the tables */
     cl_uint pass;
+    cl_uint hubs, hub_count; /* where the tables list them */
+    cl_uint first_hub;       /* the column that stands for it */
+    cl_uint hub_values;      /* where they go in the partials, in values */
 };
 
 struct sparse_matrix {

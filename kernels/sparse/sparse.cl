@@ -13,6 +13,9 @@
  *
  * The first units are the pieces of long rows: runs, which a pass of their own sums into
  * `partials`. For each pass, a table of shares gives the units at which the work-groups begin.
+ *
+ * In a form with hubs, columns from `first_hub` on stand for those listed at `hubs` in the tables.
+ * A pass before the others lets the kernel copy what it needs of them to the end of `partials`.
  */
 #ifndef JOIN
 #define JOIN(a, b) JOIN_TOKENS(a, b)
@@ -30,14 +33,14 @@
 
 enum { FORMAT_CSR = 1, FORMAT_ELL, FORMAT_COO };
 enum { UNIT_RUN, UNIT_DIAGONALS, UNIT_COLUMNS, UNIT_TOTALS };
-enum { WALK_NOTHING, WALK_PIECES, WALK_ROWS };
+enum { WALK_NOTHING, WALK_PIECES, WALK_ROWS, WALK_HUBS };
 
 struct walk_unit {
     uint kind, size, row, entry, rest;
 };
 
 struct walk_header {
-    uint format, tables, shares, pass;
+    uint format, tables, shares, pass, hubs, hub_count, first_hub, hub_values;
 };
 
 struct walk_matrix {

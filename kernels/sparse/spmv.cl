@@ -3,7 +3,7 @@
  * file.
  *
  * The elements of x are X_PARTS numbers of type X_REAL, which need not be those of the product.
- * With X_IS_DENSE, x is a vector without gaps.
+ * With X_IS_DENSE, x is a vector without gaps. With HAS_HUBS it is also of the product's type.
  */
 struct sums {
     element of[WIDTH];
@@ -11,7 +11,8 @@ struct sums {
 
 struct product {
     global const X_REAL *x;
-    global element *y;
+    global element *y, *hubs;
+    uint first_hub;
     long x_row_stride, x_column_stride, y_row_stride, y_column_stride;
     int columns;
     bool conjugates;
@@ -20,7 +21,12 @@ struct product {
 
 WALK_INLINE element factor_at(const struct product *product, long index)
 {
-#if X_PARTS == 2
+#if HAS_HUBS
+    uint column = index, hub = column - product->first_hub;
+
+    return *(column < product->first_hub ? (global const element *)product->x + column
+                                         : product->hubs + hub);
+#elif X_PARTS == 2
     return (element)((real)product->x[2 * index], (real)product->x[2 * index + 1]);
 #elif COMPLEX
     return (element)((real)product->x[index], 0);
@@ -100,6 +106,8 @@ kernel void spmv(MATRIX_PARAMETERS, int conjugates, global const X_REAL *restric
     struct product product = {
         .x = x + x_view.offset * X_PARTS,
         .y = y + y_view.offset,
+        .hubs = (global element *)matrix_partials + matrix_header.hub_values,
+        .first_hub = matrix_header.first_hub,
         .x_row_stride = x_view.row_stride,
         .x_column_stride = x_view.column_stride,
         .y_row_stride = y_view.row_stride,
@@ -109,6 +117,10 @@ kernel void spmv(MATRIX_PARAMETERS, int conjugates, global const X_REAL *restric
         .alpha = alpha,
         .beta = beta,
     };
+    size_t hub = get_global_id(0);
 
-    multiply_rows(MATRIX, &product, sums);
+    if (!HAS_HUBS || matrix_header.pass != WALK_HUBS)
+        multiply_rows(MATRIX, &product, sums);
+    else if (hub < matrix_header.hub_count)
+        product.hubs[hub] = factor_at(&product, MATRIX.tables[matrix_header.hubs + hub]);
 }

@@ -20,15 +20,19 @@ struct product_arguments {
 /* On the shelf, a kernel's handle tells that its program is built. */
 struct kernel_key {
     char name[8];
-    int32_t dtype, x_dtype, x_is_dense, width, group_items;
+    int32_t dtype, x_dtype, x_is_dense, width, group_items, has_hubs;
 };
 
 static struct kernel_key key_of(const struct device *device, const struct spmv_brief *brief)
 {
     return (struct kernel_key){
-        "spmv",         brief->form.dtype,
-        brief->x_dtype, brief->x_is_dense,
-        brief->width,   (int32_t)walk_group_items(device, brief->form.group_items),
+        "spmv",
+        brief->form.dtype,
+        brief->x_dtype,
+        brief->x_is_dense,
+        brief->width,
+        (int32_t)walk_group_items(device, brief->form.group_items),
+        brief->form.has_hubs && !walk_is_solo(device),
     };
 }
 
@@ -47,10 +51,11 @@ static struct recipe recipe_of(const struct device *device, const struct kernel_
 
     const char *sources[] = {walk[0], walk[1], spmv_cl, walk[2], walk[3]};
     memcpy(&recipe.sources[1], sources, sizeof sources);
-    text_append(recipe.options, sizeof recipe.options,
-                " -DX_REAL=%s -DX_PARTS=%d -DX_IS_DENSE=%d -DWIDTH=%d -DGROUP_ITEMS=%d",
-                names[dtype_real(key->x_dtype)], dtype_is_complex(key->x_dtype) ? 2 : 1,
-                key->x_is_dense, key->width, key->group_items);
+    text_append(
+        recipe.options, sizeof recipe.options,
+        " -DX_REAL=%s -DX_PARTS=%d -DX_IS_DENSE=%d -DWIDTH=%d -DGROUP_ITEMS=%d -DHAS_HUBS=%d",
+        names[dtype_real(key->x_dtype)], dtype_is_complex(key->x_dtype) ? 2 : 1, key->x_is_dense,
+        key->width, key->group_items, key->has_hubs);
     return recipe;
 }
 

@@ -13,7 +13,7 @@
 #define MATRIX_ARGUMENTS (1 + MATRIX_BUFFERS)
 
 /* As in sparse.cl. */
-enum walk_pass { PASS_NONE, PASS_PIECES, PASS_ROWS };
+enum walk_pass { PASS_NONE, PASS_PIECES, PASS_ROWS, PASS_HUBS };
 
 extern const char sparse_cl[], walk_cl[], walk_solo_cl[], walk_team_cl[];
 
@@ -94,6 +94,23 @@ static struct argument *join_arguments(const struct walk_header *header, const c
     return all;
 }
 
+static bool launch_groups(struct launch *launch, cl_kernel kernel,
+                          const struct sparse_matrix *matrix, const struct walk_header *header,
+                          size_t groups, const struct argument *arguments, size_t count,
+                          struct error *error)
+{
+    struct grid grid = {{groups}, {matrix->group_items}};
+
+    if (groups == 0)
+        return true;
+
+    struct argument *all = join_arguments(header, matrix->buffers, arguments, count, error);
+    bool is_launched =
+        all && launch_kernel(launch, kernel, &grid, all, MATRIX_ARGUMENTS + count, error);
+    free(all);
+    return is_launched;
+}
+
 /* The work-groups of one pass. */
 struct pass {
     enum walk_pass kind;
@@ -143,18 +160,11 @@ bool walk_launch_step(struct launch *launch, cl_kernel kernel, const struct spar
     }
 
     size_t first = step_group(matrix, &pass, step);
-    struct grid grid = {{step_group(matrix, &pass, step + 1) - first}, {matrix->group_items}};
-    *finishing_groups = pass.kind == PASS_ROWS ? grid.groups[0] : 0;
-    if (grid.groups[0] == 0)
-        return true;
+    size_t groups = step_group(matrix, &pass, step + 1) - first;
+    *finishing_groups = pass.kind == PASS_ROWS ? groups : 0;
     header.pass = pass.kind;
     header.shares += (cl_uint)(pass.first + first);
-
-    struct argument *all = join_arguments(&header, matrix->buffers, arguments, count, error);
-    bool is_launched =
-        all && launch_kernel(launch, kernel, &grid, all, MATRIX_ARGUMENTS + count, error);
-    free(all);
-    return is_launched;
+    return launch_groups(launch, kernel, matrix, &header, groups, arguments, count, error);
 }
 
 bool walk_launch(struct launch *launch, cl_kernel kernel, const struct sparse_matrix *matrix,
@@ -162,7 +172,13 @@ bool walk_launch(struct launch *launch, cl_kernel kernel, const struct sparse_ma
 {
     bool is_followed = launch->is_followed;
     size_t steps = walk_steps(matrix, 1), groups;
+    struct walk_header header = matrix->header;
 
+    header.pass = PASS_HUBS;
+    launch->is_followed = true;
+    if (!launch_groups(launch, kernel, matrix, &header,
+                       CEIL_DIV(header.hub_count, matrix->group_items), arguments, count, error))
+        return false;
     for (size_t step = 0; step < steps; step++) {
         launch->is_followed = is_followed || step + 1 < steps;
         if (!walk_launch_step(launch, kernel, matrix, step, 1, arguments, count, &groups, error))

@@ -77,6 +77,14 @@ struct director {
 
     double (*progress)(const void *run); /* from 0 to 1; may be NULL */
     void (*end)(void *run);
+
+    /*
+     * Whether the job, alone on that device and with `has_shelved`, is one errand in line. May be
+     * NULL. Such a *sole* errand is not waited for, so a chain of them leaves no gaps. It uses
+     * only placed operands and the shelf. If it answers, the job starts again without
+     * `has_shelved`.
+     */
+    bool (*is_one_errand)(const struct procedure *procedure, const struct device_info *device);
 };
 
 extern const struct director kernel_director, mapreduce_director, spmv_director, sparse_director;

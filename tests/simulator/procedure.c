@@ -33,18 +33,27 @@ static bool demand(const struct procedure *procedure, const struct device_info *
     return true;
 }
 
+static bool is_one_errand(const struct procedure *procedure, const struct device_info *device)
+{
+    const struct sim_procedure *sim = sim_of(procedure);
+
+    (void)device;
+    return sim->is_placed && sim->band_rows >= sim->call.extents[GEMM_M];
+}
+
 static void *start(const struct procedure *procedure, const struct post *posts, size_t count,
                    struct error *error)
 {
     struct run *run = calloc(1, sizeof *run + count * sizeof *run->posts);
 
-    (void)posts;
     if (!run) {
         error_no_memory(error);
         return NULL;
     }
     run->sim = sim_of(procedure);
     run->post_count = count;
+    if (count == 1 && posts->has_shelved && is_one_errand(procedure, posts->device))
+        run->built_count = run->posts->has_built = true;
     return run;
 }
 
@@ -97,8 +106,12 @@ static bool take(void *state, size_t index, const void *answer, size_t size, str
 
 void sim_procedure_fill(struct sim_procedure *sim, struct job_spec *spec)
 {
-    static const struct director director = {
-        .demand = demand, .start = start, .next = next, .take = take, .end = free};
+    static const struct director director = {.demand = demand,
+                                             .start = start,
+                                             .next = next,
+                                             .take = take,
+                                             .end = free,
+                                             .is_one_errand = is_one_errand};
 
     sim->call = *spec->call;
     for (int i = 0; i <= GEMM_C; i++) {

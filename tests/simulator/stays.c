@@ -26,10 +26,12 @@ static struct sim_stay *find_stay(struct sim_worker *worker, uint64_t id)
     return NULL;
 }
 
-/* Half of what a built-in stay is granted goes on the shelf. */
+/* Half of what a built-in stay is granted goes on the shelf, unless it only uses that. */
 static uint64_t goods_bytes(const struct sim_stay *stay)
 {
-    return stay->errand.is_sandboxed || stay->is_void ? 0 : stay->errand.grant_bytes / 2;
+    const struct errand *errand = &stay->errand;
+
+    return errand->is_sandboxed || errand->is_sole || stay->is_void ? 0 : errand->grant_bytes / 2;
 }
 
 static void settle(struct sim_stay *stay)

@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define MISS_RATE 0.2
+
 #define HOP_SECONDS 10e-6
 #define LAUNCH_SECONDS 8e-6
 #define BUILD_SECONDS 0.01
@@ -315,6 +317,10 @@ static void take_order(struct world *world, struct sim_worker *worker,
         worker->skipped_epoch = order->epoch;
         sim->report.outcome = ORDER_REFUSED;
         error_no_memory(&sim->report.error);
+    } else if (order->errand.is_sole && world_random(world) < MISS_RATE) {
+        worker->is_skipping = true;
+        worker->skipped_epoch = order->epoch;
+        sim->report.outcome = ORDER_MISSED;
     } else {
         allocate(world, worker, sim);
         time_stages(world, sim);

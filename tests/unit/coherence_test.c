@@ -130,7 +130,7 @@ static void make_procedure(struct world *world, struct step *step, struct job_sp
     procedure->is_sandboxed = chance(world, 0.4);
     procedure->is_placed = has_room && !procedure->is_sandboxed && chance(world, 0.8);
     procedure->least_share = world_random(world) * (procedure->is_placed ? 0.5 : 0.9);
-    procedure->band_rows = 1 + world_below(world, SIDE);
+    procedure->band_rows = chance(world, 0.3) ? SIDE : 1 + world_below(world, SIDE);
     sim_procedure_fill(procedure, spec);
 }
 

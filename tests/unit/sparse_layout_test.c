@@ -28,7 +28,7 @@ static struct csr random_matrix(void)
     uint32_t usual = lengths[below(COUNT_OF(lengths) - 1)],
              rare = lengths[below(COUNT_OF(lengths))];
     uint32_t rows = below(1U << below(14)), period = 1 + below(1U << below(9));
-    uint32_t scatter = below(2) ? 1 : 50;
+    uint32_t scatter = below(2) ? 1 : 50, slope = below(4) > 0;
     struct csr csr = {rows, COLUMNS, .starts = calloc(rows + 1, sizeof *csr.starts)};
 
     for (uint32_t row = 0; row < rows; row++)
@@ -37,7 +37,7 @@ static struct csr random_matrix(void)
     csr.values = calloc(csr_entries(&csr) + 1, sizeof(uint32_t));
     for (uint32_t row = 0; row < rows; row++)
         for (uint32_t i = 0; i < csr_length(&csr, row); i++)
-            csr.indices[csr.starts[row] + i] = row + 50 * i + below(scatter);
+            csr.indices[csr.starts[row] + i] = slope * row + 50 * i + below(scatter);
     csr_number_entries(&csr);
     return csr;
 }
@@ -51,7 +51,12 @@ static void meet_entry(struct census *census, uint32_t row, uint32_t column, uin
 {
     const struct csr *csr = &census->layout->csr;
     uint32_t entry = ((const uint32_t *)census->layout->contents[BUFFER_VALUES])[slot];
+    const struct walk_header *header = &census->layout->header;
 
+    if (column >= COLUMNS) {
+        assert_in_range(column - header->first_hub + 1, 1, header->hub_count);
+        column = ((const uint32_t *)census->layout->words.items)[header->hubs + column - COLUMNS];
+    }
     assert_true(entry >= csr->starts[row] && entry < csr->starts[row + 1]);
     assert_true(csr->indices[entry] == column && census->entries[entry]++ == 0);
 }
@@ -123,7 +128,8 @@ static void check_contents(const struct matrix_layout *layout)
 static void check_demand(const struct matrix_layout *layout)
 {
     for (enum dtype dtype = DTYPE_FLOAT32; dtype <= DTYPE_COMPLEX128; dtype++) {
-        struct matrix_form form = {.dtype = dtype, .format = layout->format};
+        struct matrix_form form = {
+            .dtype = dtype, .format = layout->format, .has_hubs = layout->has_hubs};
         uint64_t largest, total = 0;
         uint64_t demand =
             matrix_demand(&form, layout->csr.rows, (int64_t)csr_entries(&layout->csr), &largest);
@@ -140,6 +146,8 @@ static void check_demand(const struct matrix_layout *layout)
 
 static void layouts_are_complete_and_within_their_demand(void **state)
 {
+    int with_hubs = 0;
+
     (void)state;
     for (int round = 0; round < 1500; round++) {
         struct csr csr = random_matrix();
@@ -153,12 +161,15 @@ static void layouts_are_complete_and_within_their_demand(void **state)
         };
         struct error error;
 
+        layout.has_hubs = layout.format == FORMAT_ELL && below(2);
         assert_true(layout_make(&layout, &error));
+        with_hubs += layout.header.hub_count > 0;
         check_contents(&layout);
         check_demand(&layout);
         layout_free(&layout);
         csr_free(&csr);
     }
+    assert_true(with_hubs > 0);
 }
 
 int main(void)

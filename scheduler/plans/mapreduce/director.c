@@ -382,4 +382,4 @@ static double progress(const void *context)
 }
 
 const struct director mapreduce_director = {mapreduce_check, state_demand, start, next, take,
-                                            progress,        free};
+                                            progress,        free,         NULL};

@@ -247,6 +247,15 @@ static double progress(const void *state)
     return MIN(run->done / (double)MAX(run->band_count, 1), 1);
 }
 
+static bool is_one_errand(const struct procedure *procedure, const struct device_info *device)
+{
+    const struct sparse_product *product = procedure->detail;
+    struct cutting cutting = cutting_for(procedure, device);
+
+    return product->rows > 0 && product->count > 0 && cutting.band_count == 1 &&
+           cutting.panel_columns == product->count;
+}
+
 const struct director spmv_director = {
-    sparse_product_check, cutting_demand, start, next, take, progress, end,
+    sparse_product_check, cutting_demand, start, next, take, progress, end, is_one_errand,
 };

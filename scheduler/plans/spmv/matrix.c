@@ -58,6 +58,7 @@ uint64_t matrix_demand(const struct matrix_form *form, int64_t rows, int64_t ent
     uint64_t count = (uint64_t)entries, lines = (uint64_t)rows + 1;
     uint64_t padding = MIN(32 * count, count / 4 + lines / 4 + 8192);
     uint64_t values = count * value, columns = count * word, starts = 0;
+    uint64_t hubs = form->has_hubs ? count / MATRIX_ENTRIES_FOR_A_HUB : 0;
     uint64_t plan = KIB + count / 4, partials = count / 2;
 
     if (form->format == FORMAT_DIAGONAL) {
@@ -70,7 +71,8 @@ uint64_t matrix_demand(const struct matrix_form *form, int64_t rows, int64_t ent
         /* A slice of diagonals has more in the plan, but saves more than that in columns. */
         values += padding * value;
         columns += padding * word;
-        plan += 7 * lines;
+        plan += 7 * lines + hubs * word;
+        partials += hubs * value;
     }
     if (largest_bytes)
         *largest_bytes = MAX(MAX(values, starts), plan + columns);

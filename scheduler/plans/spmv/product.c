@@ -236,6 +236,8 @@ bool sparse_product_check(struct procedure *procedure, struct error *error)
     int widest = (int)MIN(MOST_WIDTH, MATRIX_SUM_BYTES / dtype_size(product->brief.form.dtype));
     product->brief.width = product->count <= 1 ? 1 : product->count <= 4 ? 4 : widest;
     product->brief.x_is_dense = product->count == 1 && x->view.strides[0] == 1;
+    product->brief.form.has_hubs =
+        product->brief.x_is_dense && product->brief.x_dtype == product->brief.form.dtype;
     x->is_replicated = true;
     procedure->spread = SPREAD_IF_FASTER;
     procedure->traffic = sparse_product_traffic(product, 1, product->count);

@@ -14,8 +14,9 @@
 #define ARG(value) sizeof(__typeof__(value)), ((__typeof__(value)[]){value})
 #define CSR(matrix) ARG((matrix)[0]), ARG((matrix)[1]), ARG((matrix)[2])
 #define RUN(name, items, ...) launch(name, items, __VA_ARGS__, (size_t)0)
-#define UPLOAD(m) \
- buffer(4 * (n + 1), (m).starts), buffer(4 * entries, (m).columns), buffer(8 * entries, (m).values)
+#define UPLOAD(m)                                                      \
+    buffer(4 * (n + 1), (m).starts), buffer(4 * entries, (m).columns), \
+        buffer(8 * entries, (m).values)
 
 struct csr {
     void *starts, *columns, *values;

@@ -29,7 +29,7 @@ kernel void product(CSR(a), global const double *x, global double *y)
     size_t i = get_global_id(0);
     double sum = 0;
     for (int e = a_starts[i]; e < a_starts[i + 1]; e++)
-    sum += a_values[e] * x[a_columns[e]];
+        sum += a_values[e] * x[a_columns[e]];
     y[i] = sum;
 }
 
@@ -37,8 +37,8 @@ kernel void precondition(CSR(a), global const double *r, global double *z)
 {
     size_t i = get_global_id(0);
     for (int e = a_starts[i]; e < a_starts[i + 1]; e++)
-    if (a_columns[e] == i)
-        z[i] = r[i] / a_values[e];
+        if (a_columns[e] == i)
+            z[i] = r[i] / a_values[e];
 }
 
 kernel void strand(CSR(a), global const double *rank, global double *share, global double *terms)
@@ -55,7 +55,7 @@ kernel void spread(CSR(t), double base, double damping, global const double *sha
     size_t i = get_global_id(0);
     double next = base;
     for (int e = t_starts[i]; e < t_starts[i + 1]; e++)
-    next += damping * share[t_columns[e]];
+        next += damping * share[t_columns[e]];
     terms[i] = fabs(next - rank[i]);
     rank[i] = next;
 }
@@ -65,7 +65,7 @@ kernel void reach(CSR(t), global const double *level, global double *next, globa
     size_t i = get_global_id(0);
     next[i] = level[i];
     for (int e = t_starts[i]; e < t_starts[i + 1]; e++)
-    next[i] = fmin(next[i], level[t_columns[e]] + 1);
+        next[i] = fmin(next[i], level[t_columns[e]] + 1);
     terms[i] = next[i] < level[i];
 }
 
@@ -74,7 +74,7 @@ kernel void relax(CSR(t), global const double *distance, global double *next, gl
     size_t i = get_global_id(0);
     next[i] = distance[i];
     for (int e = t_starts[i]; e < t_starts[i + 1]; e++)
-    next[i] = fmin(next[i], distance[t_columns[e]] + t_values[e]);
+        next[i] = fmin(next[i], distance[t_columns[e]] + t_values[e]);
     terms[i] = next[i] < distance[i];
 }
 
@@ -84,17 +84,16 @@ kernel void relabel(CSR(a), CSR(t), global const double *label, global double *n
     size_t i = get_global_id(0);
     next[i] = label[(int)label[i]];
     for (int e = a_starts[i]; e < a_starts[i + 1]; e++)
-    next[i] = fmin(next[i], label[a_columns[e]]);
+        next[i] = fmin(next[i], label[a_columns[e]]);
     for (int e = t_starts[i]; e < t_starts[i + 1]; e++)
-    next[i] = fmin(next[i], label[t_columns[e]]);
+        next[i] = fmin(next[i], label[t_columns[e]]);
     terms[i] = next[i] != label[i];
 }
 
 kernel void sample(CSR(a), int width, global const double *u, global const double *v)
 {
     size_t i = get_global_id(0);
-    for (int e = a_starts[i]; e < a_starts[i + 1]; e++)
-    {
+    for (int e = a_starts[i]; e < a_starts[i + 1]; e++) {
         double sum = 0;
         for (int k = 0; k < width; k++)
             sum += u[i * width + k] * v[(size_t)a_columns[e] * width + k];
