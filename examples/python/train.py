@@ -10,7 +10,7 @@ import numpy as np
 def train(dense: Any, points: Any, labels: Any) -> list[float]:
     """The loss after each epoch."""
     keras.utils.set_random_seed(1)
-    layers = [dense(32, activation="tanh"), dense(32, activation="tanh"), dense(2)]
+    layers = [dense(32, activation="relu"), dense(32, activation="relu"), dense(2)]
     model = keras.Sequential([keras.Input([2]), *layers])
     loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
     model.compile(keras.optimizers.Adam(0.01), loss)
