@@ -33,6 +33,10 @@ def test_every_operation_has_its_method(connection):
             each["name"]: inspect.Parameter.empty if each["required"] else each["default"]
             for each in op["params"]
         }, op["name"]
+        assert all(
+            defaults[name] == hcd.blas.DEFAULTS[name]
+            for name in defaults.keys() & hcd.blas.DEFAULTS
+        )
 
 
 def routine_cases():

@@ -26,8 +26,8 @@ def small_call(rig: Rig) -> Iterator[Row]:
     daemon, device = rig.serve("cpu")
     c = rig.program(daemon, "small_gemm", device["id"], 1)
     python = rig.start(daemon, sys.executable, PROGRAMS / "small_gemm.py", device["id"], env=ENV)
-    count = rig.size(1000)
-    turns = [(python(count), c(count)) for _ in range(32)][1:]
+    count = rig.size(200)
+    turns = [(python(count), c(count)) for _ in range(102)][1:]
     extra = statistics.median(ours - theirs for ours, theirs in turns)
     ours, theirs = (duration(statistics.median(column)) for column in zip(*turns, strict=True))
     notes = f"{ours} from {python.description}, {theirs} from C"

@@ -21,6 +21,8 @@ _DTYPES = {i: np.dtype(name) for i, name in enumerate(_native.DTYPES) if i != _B
 _NUMBERS = {dtype: number for number, dtype in _DTYPES.items()}
 _DLPACK_CPU = 1
 
+NUMPY_DTYPES = tuple(map(_DTYPES.get, range(len(_native.DTYPES))))  # None where NumPy has none
+
 
 def number_of(dtype: np.dtype[Any]) -> int:
     number = _NUMBERS.get(dtype)

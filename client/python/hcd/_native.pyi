@@ -32,6 +32,26 @@ def submit(connection: Connection, job: Job, /) -> int: ...
 def wait(connection: Connection, id: int, /) -> Result: ...
 def request(connection: Connection, method: str, params: tuple[Any, ...], /) -> Result: ...
 
+# The short way for Blas._routine. It gives the one output, where a number has rank 0; or None, if
+# it has done nothing because an argument is out of the ordinary. It first needs to be told the
+# types by their numbers, the values that need not be sent, and the options that it may take.
+def introduce(
+    ndarray: type,
+    empty: object,
+    dtypes: tuple[object, ...],
+    defaults: dict[str, Any],
+    options: frozenset[str],
+    /,
+) -> None: ...
+def run_plain(
+    connection: Connection,
+    name: str,
+    arguments: dict[str, Any],
+    reads: tuple[str, ...],
+    writes: tuple[str, ...],
+    /,
+) -> NDArray[Any] | None: ...
+
 # A call runs a job, or waits for the one with an id. next_call gives it back with its owner.
 def start(connection: Connection, work: Job | int, owner: object, /) -> Call: ...
 def has_calls(connection: Connection, /) -> bool: ...

@@ -570,3 +570,11 @@ class Blas(ABC, Generic[A, P, N]):
     ) -> A:
         """b = alpha inverse(a) b, or alpha b inverse(a), for a triangle."""
         return self._routine("trsm", locals(), ("a",), ("b",))
+
+
+# A parameter has the same default in every routine, and it is the daemon's too.
+DEFAULTS: dict[str, Any] = {
+    name: value
+    for routine in vars(Blas).values()
+    for name, value in (getattr(routine, "__kwdefaults__", None) or {}).items()
+}

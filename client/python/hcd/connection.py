@@ -12,15 +12,17 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _native
-from ._elements import csr_of, dense_of, is_scipy, number_of, viewed
+from ._elements import NUMPY_DTYPES, csr_of, dense_of, is_scipy, number_of, viewed
 from .arrays import Array, array_of, leases
-from .blas import Dense, Input
+from .blas import DEFAULTS, Dense, Input
 from .futures import Calls, Future
-from .jobs import Job, Options
+from .jobs import OPTIONS, Job, Options
 from .operations import Operations, is_sparse
 from .results import Collector, Result, collect_all
 
 _WAITING = Job("wait", {})  # stands for a stored job, which writes none of this program's arrays
+
+_native.introduce(np.ndarray, np.empty, NUMPY_DTYPES, DEFAULTS, OPTIONS - {"keep"})
 
 
 def _job_id(id: int) -> int:
@@ -130,6 +132,18 @@ class Connection(Operations[Dense, tuple[Dense, Dense], Any, Result]):
     def request(self, method: str, *params: Any) -> Any:
         """Calls any method of the protocol, with plain values."""
         return _native.reply(_native.request(self._handle, method, params))
+
+    def _routine(
+        self,
+        name: str,
+        arguments: dict[str, Any],
+        reads: tuple[str, ...],
+        writes: tuple[str, ...] = (),
+    ) -> Any:
+        output = _native.run_plain(self._handle, name, arguments, reads, writes)
+        if output is None:
+            return super()._routine(name, arguments, reads, writes)
+        return output if writes else output.item()
 
     def _perform(self, job: Job, collect: Collector) -> Any:
         if leases.held:

@@ -119,18 +119,18 @@ static void free_lease(PyObject *handle)
         hcd_release(PyCapsule_GetPointer(handle, HANDLE_LEASE), NULL);
 }
 
-static PyObject *native_acquire(PyObject *Py_UNUSED(module), PyObject *operand)
+static PyObject *native_acquire(PyObject *Py_UNUSED(module), PyObject *description)
 {
-    enum hcd_access access;
+    struct operand operand;
     struct hcd_view view;
     Py_buffer buffer;
     struct wait wait;
 
-    if (!view_of_operand(operand, &view, &access, &buffer))
+    if (!operand_parse(description, &operand) || !view_of_operand(&operand, &view, &buffer))
         return NULL;
     wait_begin(&wait);
 
-    struct hcd_lease *lease = hcd_acquire(view, access, &wait.error);
+    struct hcd_lease *lease = hcd_acquire(view, operand.access, &wait.error);
     PyObject *handle =
         wait_end(&wait, lease) ? PyCapsule_New(lease, HANDLE_LEASE, free_lease) : NULL;
 

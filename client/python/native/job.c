@@ -3,50 +3,74 @@
 
 typedef void packed_setter(struct hcd_job *job, const char *name, const void *value, size_t size);
 
-static const char *name_of(PyObject *key)
+static bool set_packed(struct job *job, PyObject *key, PyObject *value, packed_setter *set)
 {
-    const char *name;
+    if (value == Py_None)
+        return true;
 
-    return PyArg_Parse(key, "s", &name) ? name : NULL;
-}
-
-/* None stands for a value that is left out. */
-static bool set_values(struct hcd_job *job, PyObject *values, packed_setter *set)
-{
+    const char *name = PyUnicode_AsUTF8AndSize(key, NULL);
     msgpack_sbuffer packed = {0};
-    PyObject *key, *value;
-    bool is_set = true;
+    bool is_packed = name && value_pack(value, &packed);
 
-    for (Py_ssize_t at = 0; is_set && PyDict_Next(values, &at, &key, &value);) {
-        const char *name = name_of(key);
-
-        is_set = name && value_pack(value, &packed);
-        if (is_set && value != Py_None)
-            set(job, name, packed.data, packed.size);
-    }
+    if (is_packed)
+        set(job->job, name, packed.data, packed.size);
     msgpack_sbuffer_destroy(&packed);
-    return is_set;
+    return is_packed;
 }
 
-static bool set_operands(struct job *job, PyObject *operands)
+bool job_set_value(struct job *job, PyObject *key, PyObject *value)
 {
-    PyObject *key, *operand;
+    return set_packed(job, key, value, hcd_job_packed);
+}
 
-    for (Py_ssize_t at = 0; PyDict_Next(operands, &at, &key, &operand); job->buffer_count++) {
-        const char *name = name_of(key);
-        struct hcd_view view;
-        enum hcd_access access;
+bool job_set_option(struct job *job, PyObject *key, PyObject *value)
+{
+    return set_packed(job, key, value, hcd_job_option);
+}
 
-        if (!name || !view_of_operand(operand, &view, &access, &job->buffers[job->buffer_count]))
-            return false;
-        if (access == HCD_READ)
-            hcd_job_input(job->job, name, view);
-        else if (access == HCD_WRITE)
-            hcd_job_output(job->job, name, view);
-        else
-            hcd_job_update(job->job, name, view);
-    }
+bool job_set_array(struct job *job, PyObject *key, const struct operand *operand)
+{
+    const char *name = PyUnicode_AsUTF8AndSize(key, NULL);
+    struct hcd_view view;
+
+    if (!name || !view_of_operand(operand, &view, &job->buffers[job->buffer_count]))
+        return false;
+    job->buffer_count++;
+    if (operand->access == HCD_READ)
+        hcd_job_input(job->job, name, view);
+    else if (operand->access == HCD_WRITE)
+        hcd_job_output(job->job, name, view);
+    else
+        hcd_job_update(job->job, name, view);
     return true;
+}
+
+static bool set_operand(struct job *job, PyObject *key, PyObject *description)
+{
+    struct operand operand;
+
+    return operand_parse(description, &operand) && job_set_array(job, key, &operand);
+}
+
+static bool set_each(struct job *job, PyObject *entries,
+                     bool (*set)(struct job *job, PyObject *key, PyObject *value))
+{
+    PyObject *key, *value;
+
+    for (Py_ssize_t at = 0; PyDict_Next(entries, &at, &key, &value);)
+        if (!set(job, key, value))
+            return false;
+    return true;
+}
+
+bool job_open(struct job *job, const char *operation, Py_ssize_t most_arrays)
+{
+    *job = (struct job){hcd_job_new(operation), PyMem_New(Py_buffer, most_arrays), 0};
+    if (job->job && job->buffers)
+        return true;
+    job_close(job);
+    PyErr_NoMemory();
+    return false;
 }
 
 bool job_init(struct job *job, PyObject *description)
@@ -54,16 +78,12 @@ bool job_init(struct job *job, PyObject *description)
     PyObject *operands, *values, *options;
     const char *operation;
 
-    *job = (struct job){0};
     if (!PyArg_ParseTuple(description, "sO!O!O!", &operation, &PyDict_Type, &operands, &PyDict_Type,
-                          &values, &PyDict_Type, &options))
+                          &values, &PyDict_Type, &options) ||
+        !job_open(job, operation, PyDict_Size(operands)))
         return false;
-    job->job = hcd_job_new(operation);
-    job->buffers = PyMem_Calloc(PyDict_Size(operands), sizeof *job->buffers);
-    if (!job->job || !job->buffers)
-        PyErr_NoMemory();
-    else if (set_operands(job, operands) && set_values(job->job, values, hcd_job_packed) &&
-             set_values(job->job, options, hcd_job_option))
+    if (set_each(job, operands, set_operand) && set_each(job, values, job_set_value) &&
+        set_each(job, options, job_set_option))
         return true;
     job_close(job);
     return false;

@@ -28,7 +28,8 @@ PyMODINIT_FUNC PyInit__native(void)
         PyModule_AddFunctions(module, array_functions) < 0 ||
         PyModule_AddFunctions(module, call_functions) < 0 ||
         PyModule_AddFunctions(module, connection_functions) < 0 ||
-        PyModule_AddFunctions(module, result_functions) < 0) {
+        PyModule_AddFunctions(module, result_functions) < 0 ||
+        PyModule_AddFunctions(module, shortcut_functions) < 0) {
         Py_XDECREF(module);
         return NULL;
     }

@@ -12,9 +12,11 @@
 
 #include "client/include/hcd.h"
 
+#define MSGPACK_SBUFFER_INIT_SIZE 64 /* most values are a word or a number */
 #include <msgpack.h>
 
-extern PyMethodDef array_functions[], call_functions[], connection_functions[], result_functions[];
+extern PyMethodDef array_functions[], call_functions[], connection_functions[], result_functions[],
+    shortcut_functions[];
 
 /* waiting.c */
 
@@ -61,9 +63,20 @@ PyObject *value_of_result(const struct hcd_result *result);
 
 bool views_init(void);
 
-/* Reads an Operand. On success `buffer` pins its memory, and the caller releases it. */
-bool view_of_operand(PyObject *operand, struct hcd_view *view, enum hcd_access *access,
-                     Py_buffer *buffer);
+struct operand {
+    PyObject *elements; /* borrowed */
+    int dtype;
+    struct hcd_array *array; /* which they lie in, or NULL */
+    enum hcd_access access;
+};
+
+/* Reads an Operand. */
+bool operand_parse(PyObject *description, struct operand *operand);
+
+/* On success `buffer` pins the memory, and the caller releases it. */
+bool view_of_operand(const struct operand *operand, struct hcd_view *view, Py_buffer *buffer);
+
+PyObject *view_shape(const struct hcd_view *view);
 
 /* A Layout and a SparseLayout, whose memory keeps `owner` alive. */
 PyObject *view_layout(const struct hcd_view *view, PyObject *owner, bool is_writable);
@@ -78,6 +91,13 @@ struct job {
     Py_ssize_t buffer_count;
 };
 
-/* Reads a Job. If it fails, there is nothing to close. */
+/* The first reads a Job, and the second makes an empty one. On failure there is none to close. */
 bool job_init(struct job *job, PyObject *description);
+bool job_open(struct job *job, const char *operation, Py_ssize_t most_arrays);
+
+bool job_set_array(struct job *job, PyObject *key, const struct operand *operand);
+
+/* None stands for one that is left out. */
+bool job_set_value(struct job *job, PyObject *key, PyObject *value);
+bool job_set_option(struct job *job, PyObject *key, PyObject *value);
 void job_close(struct job *job);

@@ -110,7 +110,6 @@ bool value_pack(PyObject *value, msgpack_sbuffer *packed)
 {
     msgpack_packer packer;
 
-    msgpack_sbuffer_clear(packed);
     msgpack_packer_init(&packer, packed, msgpack_sbuffer_write);
     return pack(&packer, value, 0);
 }

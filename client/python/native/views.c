@@ -70,18 +70,23 @@ static bool describe(struct hcd_view *view, const Py_buffer *buffer)
     return true;
 }
 
-bool view_of_operand(PyObject *operand, struct hcd_view *view, enum hcd_access *access,
-                     Py_buffer *buffer)
+bool operand_parse(PyObject *description, struct operand *operand)
 {
-    PyObject *elements, *array;
+    PyObject *array;
 
-    *view = (struct hcd_view){0};
-    if (!PyArg_ParseTuple(operand, "OiOi", &elements, &view->dtype, &array, access) ||
-        (array != Py_None && !as_array(array, &view->array)))
-        return false;
+    operand->array = NULL;
+    return PyArg_ParseTuple(description, "OiOi", &operand->elements, &operand->dtype, &array,
+                            &operand->access) &&
+           (array == Py_None || as_array(array, &operand->array));
+}
 
-    bool is_written_here = (*access & HCD_WRITE) && !view->array;
-    if (PyObject_GetBuffer(elements, buffer, is_written_here ? PyBUF_STRIDED : PyBUF_STRIDES) < 0)
+bool view_of_operand(const struct operand *operand, struct hcd_view *view, Py_buffer *buffer)
+{
+    bool is_written_here = (operand->access & HCD_WRITE) && !operand->array;
+
+    *view = (struct hcd_view){.dtype = operand->dtype, .array = operand->array};
+    if (PyObject_GetBuffer(operand->elements, buffer,
+                           is_written_here ? PyBUF_STRIDED : PyBUF_STRIDES) < 0)
         return false;
     if (describe(view, buffer))
         return true;
@@ -102,6 +107,11 @@ static PyObject *scaled_tuple(const int64_t *numbers, int count, int64_t factor)
     return tuple;
 }
 
+PyObject *view_shape(const struct hcd_view *view)
+{
+    return scaled_tuple(view->shape, view->rank, 1);
+}
+
 PyObject *view_layout(const struct hcd_view *view, PyObject *owner, bool is_writable)
 {
     int64_t size = (int64_t)hcd_dtype_size(view->dtype), last = view->offset;
@@ -112,7 +122,7 @@ PyObject *view_layout(const struct hcd_view *view, PyObject *owner, bool is_writ
         last += view->strides[i] > 0 ? (view->shape[i] - 1) * view->strides[i] : 0;
     }
     return Py_BuildValue(
-        "NiNLN", scaled_tuple(view->shape, view->rank, 1), view->dtype,
+        "NiNLN", view_shape(view), view->dtype,
         memory_new(owner, view->data, is_empty ? 0 : (last + 1) * size, is_writable),
         is_empty ? 0LL : view->offset * size, scaled_tuple(view->strides, view->rank, size));
 }
