@@ -10,6 +10,7 @@ import pytest
 from harness import BUILD, ROOT, sanitizer_variables
 
 FRAMEWORKS = BUILD / "frameworks/bin/python"
+DEFINE = "--config-settings=cmake.define.CMAKE_"
 PRODUCT = "[[19. 22.]\n [43. 50.]]\n"
 SCRIPT = """
 import hcd, numpy, sys
@@ -90,15 +91,14 @@ def test_a_git_url(start_daemon, tmp_path):
 
 @downloads
 def test_missing_headers_are_named(sdist, tmp_path):
-    hidden = ["-Ccmake.define.CMAKE_IGNORE_PATH=/usr/include;/include"]
-    hidden += ["-Ccmake.define.CMAKE_DISABLE_FIND_PACKAGE_Python=ON"]
+    hidden = f"{DEFINE}IGNORE_PATH=/usr/include;/include", f"{DEFINE}DISABLE_FIND_PACKAGE_Python=ON"
     printed = run(FRAMEWORKS, "-m", "pip", "wheel", *hidden, sdist, cwd=tmp_path, fails=True)
-    assert all(name in printed for name in ("python3-dev", "libmsgpack-dev", "uthash-dev"))
+    assert all(name in printed for name in ("python3-dev", "libmsgpack-dev", "uthash-dev")), printed
 
 
 @downloads
 def test_a_build_without_openssl(start_daemon, sdist, tmp_path):
-    hidden = "--config-settings=cmake.define.CMAKE_DISABLE_FIND_PACKAGE_OpenSSL=ON"
+    hidden = f"{DEFINE}DISABLE_FIND_PACKAGE_OpenSSL=ON"
     python = install(tmp_path, "--no-cache-dir", hidden, sdist)
     daemon = start_daemon(scheme="tls")
     assert "libssl-dev" in daemon.command(python, "-c", SCRIPT, status=1).stderr
