@@ -275,7 +275,7 @@ ENDLESS = {
 }
 
 
-@pytest.mark.parametrize("kind", ENDLESS)
+@pytest.mark.parametrize("kind", [pytest.param("scalar loop", marks=pytest.mark.full), "one element", "short passes"])
 def test_endless_work_lets_others_in_and_can_be_cancelled(daemon, client, kind):
     source = "input x : vector[n]; output s : scalar\n" + ENDLESS[kind]
     job = client.submit("sparse", **arguments(source, x=np.zeros(100000)))
@@ -299,8 +299,9 @@ def test_progress_rises(client):
     client.call("cancel", job)
 
 
-def test_products_spread_over_devices(start_daemon, rng):
-    client = start_daemon(cpus=3).connect()
+@pytest.mark.parametrize("cpus", [2, pytest.param(3, marks=pytest.mark.full)])
+def test_products_spread_over_devices(start_daemon, rng, cpus):
+    client = start_daemon(cpus=cpus).connect()
     source = """
         input A : sparse[n, n]; input at : vector[n]; output x : vector[n]
         x[i] = i
@@ -315,8 +316,8 @@ def test_products_spread_over_devices(start_daemon, rng):
         x = x + a.T @ x[at] / 2**turn
     for schedule, options, count in [
         ("schedule A: devices 2", {}, 2),
-        ("schedule A: devices 8", {}, 3),
-        ("", {"device": "all"}, 3),
+        ("schedule A: devices 8", {}, cpus),
+        ("", {"device": "all"}, cpus),
     ]:
         result = client.run("sparse", **arguments(source + schedule, A=a, at=at), **options)
         assert len(result["devices"]) == count

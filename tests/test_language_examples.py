@@ -5,6 +5,8 @@ import pytest
 import scipy.io
 import scipy.sparse
 import scipy.sparse.linalg
+from bench.language import count_lines, lines
+from bench.rig import Rig
 from harness import refused
 from harness.matrices import power_law, stencil, with_lengths
 from language import EXAMPLES, SHAPES, example, run, shapes
@@ -145,6 +147,17 @@ def test_large_inputs(start_daemon, rng, shape):
     )
     for check in CHECKS if shape in ("cpu", "gpu") else [check_pagerank]:
         check(client, power_law(rng, 40000), options=options)
+
+
+@pytest.mark.full
+def test_the_table_of_lines_is_current():
+    """The suite also runs each example's plain OpenCL program, and compares the results."""
+    assert count_lines("# a\nx = 1  # b\n\n/* c\nd */\n#define E\n}\n") == 2
+    page = (EXAMPLES.parents[1] / "docs/benchmarks.md").read_text()
+    rows = list(Rig("gpu0", 1).measure(lines))
+    assert len(rows) == 8
+    for row in rows:
+        assert f"| `{row.work}` | {row.figure} | {row.peer[1]} " in page
 
 
 def test_from_the_command_line(daemon, load, rng):

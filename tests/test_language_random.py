@@ -5,7 +5,7 @@ from harness import refused
 from language import SHAPES, assert_same, has_gpu, run
 from language.generator import make_case
 
-QUICK = {"cpu": 3, "as-gpu": 0, "two-devices": 0, "gpu": 6}
+QUICK = {"cpu": 1, "as-gpu": 0, "two-devices": 0, "gpu": 6}
 FULL = {"cpu": 30, "as-gpu": 4, "two-devices": 4, "gpu": 30 * has_gpu()}
 
 

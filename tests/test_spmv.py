@@ -263,7 +263,7 @@ def test_the_traversal_for_gpus_in_every_type_and_size(gpu_shape, rng):
 # Types and views
 
 
-@pytest.mark.parametrize("dtype", ["float32", "complex64", "complex128"])
+@pytest.mark.parametrize("dtype", [pytest.param("float32", marks=pytest.mark.full), "complex64", pytest.param("complex128", marks=pytest.mark.full)])
 def test_the_other_types(cpu, rng, dtype):
     a = mixed_rows(rng, dtype)
     alpha, beta = (0.5 - 1j, 2j) if a.dtype.kind == "c" else (0.5, 2)
@@ -313,6 +313,7 @@ def test_a_column_passes_for_a_vector(cpu):
     assert y.tolist() == [[3], [0], [7]]
 
 
+@pytest.mark.full
 def test_a_work_group_of_several_items(cpu, rng):
     a = power_law(rng, 20_000)
     multiply(cpu, a, random_array(rng, a.shape[1:], a.dtype), work_group=20)

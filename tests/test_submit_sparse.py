@@ -42,9 +42,9 @@ def test_spmv(submit, rng, entries):
     ("field", "symmetry"),
     [
         ("pattern", "symmetric"),
-        ("integer", "skew-symmetric"),
-        ("complex", "hermitian"),
-        ("real", "symmetric"),
+        pytest.param("integer", "skew-symmetric", marks=pytest.mark.full),
+        pytest.param("complex", "hermitian", marks=pytest.mark.full),
+        pytest.param("real", "symmetric", marks=pytest.mark.full),
     ],
 )
 def test_header_forms(submit, rng, field, symmetry):
@@ -66,6 +66,7 @@ def test_a_huge_matrix_is_never_dense(submit):
     assert np.flatnonzero(y := np.load("y.npy")).tolist() == [n - 1] and y[-1] == 3
 
 
+@pytest.mark.full
 def test_dense_files_and_the_packed_routine(submit, daemon):
     Path("a.csv").write_text("1,2\n0,0\n3,4\n")
     Path("x.mtx").write_text("%%MatrixMarket matrix coordinate pattern general\n2 1 2\n1 1\n2 1\n")

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse.linalg
 from harness import BUILD, ROOT, Client, Daemon, Shared
-from harness.arrays import Array
+from harness.arrays import Array, from_inline
 from harness.matrices import Matrix, share, stencil, with_lengths
 
 from .report import Row, duration
@@ -164,7 +164,7 @@ def check_by_hand(daemon: Daemon, example: str, a: Matrix, b: Array) -> None:
     inputs = {name: offered[name] for name in re.findall(r"^input +(\w+)", source, re.M)}
     outputs = client.run("sparse", source=source, inputs=inputs)["outputs"]
     (output,) = outputs.values()
-    expected = output["values"] if isinstance(output, dict) else output
+    expected = from_inline(output["values"]) if isinstance(output, dict) else output
 
     parts = [part for each in (a, a.T.tocsr()) for part in (each.indptr, each.indices, each.data)]
     result = Shared((max(a.shape[0], a.nnz),), "float64")
