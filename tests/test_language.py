@@ -275,7 +275,9 @@ ENDLESS = {
 }
 
 
-@pytest.mark.parametrize("kind", [pytest.param("scalar loop", marks=pytest.mark.full), "one element", "short passes"])
+@pytest.mark.parametrize(
+    "kind", [pytest.param("scalar loop", marks=pytest.mark.full), "one element", "short passes"]
+)
 def test_endless_work_lets_others_in_and_can_be_cancelled(daemon, client, kind):
     source = "input x : vector[n]; output s : scalar\n" + ENDLESS[kind]
     job = client.submit("sparse", **arguments(source, x=np.zeros(100000)))

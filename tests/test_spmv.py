@@ -263,7 +263,14 @@ def test_the_traversal_for_gpus_in_every_type_and_size(gpu_shape, rng):
 # Types and views
 
 
-@pytest.mark.parametrize("dtype", [pytest.param("float32", marks=pytest.mark.full), "complex64", pytest.param("complex128", marks=pytest.mark.full)])
+@pytest.mark.parametrize(
+    "dtype",
+    [
+        pytest.param("float32", marks=pytest.mark.full),
+        "complex64",
+        pytest.param("complex128", marks=pytest.mark.full),
+    ],
+)
 def test_the_other_types(cpu, rng, dtype):
     a = mixed_rows(rng, dtype)
     alpha, beta = (0.5 - 1j, 2j) if a.dtype.kind == "c" else (0.5, 2)
