@@ -5,12 +5,14 @@ import errno
 import os
 import signal
 import sqlite3
+import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
 from harness import Client, Ref, RpcError, Shared, eventually, integers, job, refused
 from harness.faults import DISK, FOR_GOOD, MEMORY, Faults
-from stored import ONE, A
+from stored import ONE, A, output
 
 SPOOLED = 129  # a square of float32 this wide is too large for a row of the database
 
@@ -171,6 +173,64 @@ def test_a_full_disk_refuses_with_the_cause_and_serves_what_it_has(start_daemon,
         assert np.array_equal(client.run("transpose", a=A)["outputs"]["b"], A.T)
     assert [each["id"] for each in client.call("jobs") if each["durable"]] == [kept]
     assert np.array_equal(client.call("wait", client.submit("transpose", a=A))["outputs"]["b"], A.T)
+
+
+class SmallDisk:
+    """A real file system of 16 MiB for a daemon's state, in the mount namespace of `holder`."""
+
+    def __init__(self, daemon, holder):
+        self.daemon, self.holder = daemon, holder
+        self.junk = Path(f"/proc/{holder.pid}/root{daemon.state_dir}/junk")
+
+    def start(self):
+        daemon = self.daemon
+        entering = ["/usr/bin/nsenter", "-t", self.holder.pid, "-U", "-m", "--preserve-credentials"]
+        daemon.process = daemon.popen(*entering, daemon.programs / "hcd", *daemon.serve_arguments())
+        eventually(lambda: daemon.hcd("status", status=None).returncode == 0)
+        return daemon.connect()
+
+
+@pytest.fixture
+def small_disk(start_daemon):
+    daemon = start_daemon(started=False)
+    daemon.state_dir.mkdir()
+    script = 'mount -t tmpfs -o size=16m,mode=700 tmpfs "$0" && echo && exec cat'
+    words = ["unshare", "-rm", "sh", "-c", script, daemon.state_dir]
+    with subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        if not holder.stdout.readline():
+            pytest.skip("there are no private mounts here")
+        yield SmallDisk(daemon, holder)
+
+
+def test_submissions_leave_the_disk_room_for_their_jobs_to_finish(small_disk, rng):
+    client, a, ids = small_disk.start(), integers(rng, 60, 60), []
+    client.call("drain", "cpu0")
+    with refused("store_failed", "the disk is full", "8.0 MiB is kept"):
+        while True:
+            ids.append(client.submit("transpose", a=a + len(ids)))
+    client.call("resume", "cpu0")
+    assert len(ids) > 100
+    assert all(np.array_equal(output(client, each), a.T + i) for i, each in enumerate(ids))
+
+
+def test_a_start_on_a_full_disk_serves_results_and_recovers(small_disk):
+    client = small_disk.start()
+    kept = client.submit("transpose", a=A)
+    client.call("wait", kept)
+    small_disk.daemon.kill()
+    with pytest.raises(OSError, match="No space"):
+        small_disk.junk.write_bytes(bytes(16 << 20))
+    client = small_disk.start()
+    assert np.array_equal(output(client, kept), A.T)
+    with refused("store_failed", "full"):
+        client.submit("transpose", a=A)
+    small_disk.junk.unlink()
+
+    def try_to_submit():
+        with contextlib.suppress(RpcError):
+            return client.submit("transpose", a=A)
+
+    assert eventually(try_to_submit) > kept
 
 
 def test_a_job_whose_end_met_a_full_disk_ends_once_there_is_room(start_daemon):

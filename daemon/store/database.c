@@ -52,13 +52,15 @@ bool database_open(struct database *database, const char *folder, struct error *
     return true;
 }
 
-bool database_configure(struct database *database, struct error *error)
+bool database_configure(struct database *database, bool is_new, struct error *error)
 {
     set_checkpoint_on_close(database, true);
-    /* The first two take effect only in a new file. */
-    return database_script(database, "PRAGMA page_size = " TEXT_OF(PAGE_BYTES), error) &&
+    return (!is_new || database_script(database,
+                                       "PRAGMA page_size = " TEXT_OF(
+                                           PAGE_BYTES) ";"
+                                                       "PRAGMA auto_vacuum = INCREMENTAL",
+                                       error)) &&
            database_script(database,
-                           "PRAGMA auto_vacuum = INCREMENTAL;"
                            "PRAGMA journal_mode = WAL;"
                            "PRAGMA synchronous = FULL;"
                            "PRAGMA journal_size_limit = 8388608;"

@@ -53,7 +53,7 @@ struct query {
 
 /* Changes nothing in the file, even on closing, before database_configure. */
 bool database_open(struct database *database, const char *folder, struct error *error);
-bool database_configure(struct database *database, struct error *error);
+bool database_configure(struct database *database, bool is_new, struct error *error);
 
 /* Harmless on one that is zeroed or failed to open. */
 void database_close(struct database *database);

@@ -11,8 +11,12 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <unistd.h>
 #include <xxhash.h>
+
+/* Several times what the log and a checkpoint of it take. */
+#define HEADROOM_BYTES (64 * MIB)
 
 /* Small enough to stay in cache between copying and hashing. */
 #define CHUNK_BYTES (256 * KIB)
@@ -149,6 +153,23 @@ static bool write_hashed(int fd, const char *data, uint64_t size, uint64_t *chec
     free(chunk);
     XXH3_freeState(hash);
     return ok;
+}
+
+bool folder_has_room(const struct folder *folder, uint64_t bytes, struct error *error)
+{
+    struct statfs disk;
+
+    if (fstatfs(folder->fd, &disk) < 0 || disk.f_blocks == 0)
+        return true;
+
+    uint64_t left = disk.f_bavail * disk.f_frsize;
+    uint64_t headroom = MIN(HEADROOM_BYTES, disk.f_blocks * disk.f_frsize / 2);
+    return bytes + headroom <= left ||
+           error_set(error, ERROR_STORE_FAILED,
+                     "the disk is full: no space for %s in %s, as %s is left and %s is kept for "
+                     "finishing jobs",
+                     text_bytes(bytes).text, folder->path, text_bytes(left).text,
+                     text_bytes(headroom).text);
 }
 
 bool folder_write_blob(const struct folder *folder, uint64_t blob, const void *data, uint64_t size,

@@ -19,6 +19,9 @@ struct folder {
 bool folder_open(struct folder *folder, const char *path, struct error *error);
 void folder_close(struct folder *folder);
 
+/* Fails if `bytes` more would leave the disk too little room to finish jobs and to start again. */
+bool folder_has_room(const struct folder *folder, uint64_t bytes, struct error *error);
+
 /* On success the file and its name are on disk; on failure there is no file. */
 bool folder_write_blob(const struct folder *folder, uint64_t blob, const void *data, uint64_t size,
                        uint64_t *checksum, struct error *error);

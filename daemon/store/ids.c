@@ -26,6 +26,8 @@ static bool save_bound(struct database *database, enum store_sequence which, uin
 
 bool ids_open(struct store *store, struct error *error)
 {
+    struct error ignored;
+
     for (enum store_sequence which = 0; which < STORE_SEQUENCE_COUNT; which++) {
         struct sequence *sequence = &store->sequences[which];
 
@@ -35,9 +37,11 @@ bool ids_open(struct store *store, struct error *error)
                 &sequence->next, error))
             return false;
         sequence->next = MAX(sequence->next, 1);
-        sequence->bound = sequence->next + RESERVED_IDS;
-        if (!save_bound(&store->database, which, sequence->bound, error))
-            return false;
+        sequence->bound = sequence->next;
+
+        /* Without new ids it still starts, so that results can be fetched from a full disk. */
+        if (save_bound(&store->database, which, sequence->next + RESERVED_IDS, &ignored))
+            sequence->bound += RESERVED_IDS;
     }
     return true;
 }
@@ -85,8 +89,9 @@ bool store_take_id(struct store *store, enum store_sequence which, uint64_t *id,
     if (sequence->bound - sequence->next <= RESERVED_IDS / 2 && !sequence->is_reserving)
         reserve(store, which, sequence->next + RESERVED_IDS);
     if (sequence->next == sequence->bound)
-        return error_set(error, ERROR_STORE_FAILED, "no %s ids are left until %s can be written",
-                         names[which], store->database.path);
+        return error_set(error, ERROR_STORE_FAILED,
+                         "%s cannot be written, so there are no new %s ids; is the disk full?",
+                         store->database.path, names[which]);
     *id = sequence->next++;
     return true;
 }

@@ -101,6 +101,7 @@ bool schema_prepare(struct database *database, struct error *error)
 {
     uint64_t version;
 
-    return read_version(database, &version, error) && database_configure(database, error) &&
+    return read_version(database, &version, error) &&
+           database_configure(database, version == 0, error) &&
            (version == COUNT_OF(migrations) || migrate(database, version, error));
 }

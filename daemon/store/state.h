@@ -31,6 +31,7 @@ struct store {
 void store_work_begins(struct store *store);
 void store_work_ends(struct store *store);
 
-/* Fails if `bytes` more would pass the cap. Either thread, with its own idea of the database. */
+/* Fails if `bytes` more would pass the cap or fill the disk. Either thread, with its own idea of
+ * the database. */
 bool store_has_room(const struct store *store, uint64_t database_bytes, uint64_t bytes,
                     struct error *error);

@@ -77,7 +77,7 @@ bool store_has_room(const struct store *store, uint64_t database_bytes, uint64_t
     uint64_t used = database_bytes + store->spool.bytes;
 
     if (!store->max_bytes || used + bytes <= store->max_bytes)
-        return true;
+        return folder_has_room(&store->folder, bytes, error);
     return error_set(error, ERROR_STORE_FAILED,
                      "the store is full: it holds %s, this needs %s, and store_size is %s",
                      text_bytes(used).text, text_bytes(bytes).text,

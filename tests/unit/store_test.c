@@ -389,7 +389,7 @@ static void ids_wait_for_no_commit_and_go_on_after_a_restart(void **state)
 
     while (store_take_id(rig->store, STORE_JOB_IDS, &id, &rig->error))
         count++;
-    assert_fails(*rig, ERROR_STORE_FAILED, "no job ids are left");
+    assert_fails(*rig, ERROR_STORE_FAILED, "no new job ids");
     assert_true(count >= 500000 && id == count);
     assert_fails(rig_get(rig, 1), ERROR_NOT_FOUND, "job 1");
     assert_int_equal(rig_job(rig, NONE).id, count + 1);
