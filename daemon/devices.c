@@ -3,6 +3,7 @@
 #include "daemon/log.h"
 #include "daemon/request.h"
 #include "daemon/server.h"
+#include "daemon/tuning.h"
 #include "daemon/user.h"
 #include "proto/value.h"
 
@@ -192,10 +193,13 @@ bool devices_replay_timing(void *context, const struct store_timing *timing, str
     struct server *server = context;
 
     (void)error;
-    for (int i = 0; i < server->devices.count; i++)
-        if (strcmp(timing->device, fleet_identity(server->fleet, i)) == 0)
-            scheduler_history_load(server->scheduler, i, timing->key, timing->history.data,
-                                   timing->history.size);
+    for (int i = 0; i < server->devices.count; i++) {
+        if (strcmp(timing->device, fleet_identity(server->fleet, i)) != 0)
+            continue;
+        tuning_restore(server, i, timing);
+        scheduler_history_load(server->scheduler, i, timing->key, timing->history.data,
+                               timing->history.size);
+    }
     return true;
 }
 

@@ -5,6 +5,7 @@
 #include "daemon/store/store.h"
 #include "proto/device.h"
 #include "proto/list.h"
+#include "proto/tuning.h"
 
 #include <msgpack.h>
 
@@ -18,6 +19,7 @@ struct device {
     char id[sizeof((struct device_info *)0)->id];
     enum device_class class;
     bool is_up;
+    struct tuning tuning;
     struct list drainers; /* requests that wait for its worker to exit */
 };
 

@@ -11,6 +11,26 @@
 
 #define SWEEP_MS 1000
 
+static void tune(const struct server *server, int device, struct call *call)
+{
+    if (!call->tuning.is_given)
+        call->tuning = server->devices.all[device].tuning;
+}
+
+static void send_prepare(struct server *server, int device, struct call call)
+{
+    tune(server, device, &call);
+    fleet_prepare(server->fleet, device, &call);
+}
+
+static void send_order(struct server *server, const struct decision *decision)
+{
+    struct order order = *decision->order;
+
+    tune(server, decision->device, &order.call);
+    fleet_send(server->fleet, decision->device, &order, decision->transfers);
+}
+
 static void tell_worker(struct server *server, const struct decision *decision)
 {
     struct fleet *fleet = server->fleet;
@@ -18,12 +38,12 @@ static void tell_worker(struct server *server, const struct decision *decision)
     if (!fleet)
         return;
     if (decision->kind == DECIDE_PREPARE)
-        fleet_prepare(fleet, decision->device, decision->call);
+        send_prepare(server, decision->device, *decision->call);
     else if (decision->kind == DECIDE_ORDER && decision->order->errand.stay)
         fleet_send_errand(fleet, decision->device, decision->order, decision->transfers,
                           &decision->baggage);
     else if (decision->kind == DECIDE_ORDER)
-        fleet_send(fleet, decision->device, decision->order, decision->transfers);
+        send_order(server, decision);
     else if (decision->kind == DECIDE_FREE_BLOCK)
         fleet_free_block(fleet, decision->device, decision->block);
     else if (decision->kind == DECIDE_END_STAY)

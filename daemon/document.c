@@ -101,8 +101,9 @@ static bool parse_timeout(struct document *document, struct error *error)
 bool document_parse(struct document *document, const msgpack_object *map,
                     const struct devices *devices, struct error *error)
 {
-    static const char *const keys[] = {"op",    "args",  "device", "priority", "timeout", "key",
-                                       "label", "after", "keep",   "explain",  "trace",   NULL};
+    static const char *const keys[] = {"op",    "args",   "device", "priority", "timeout",
+                                       "key",   "label",  "after",  "keep",     "explain",
+                                       "trace", "tuning", NULL};
 
     *document = (struct document){.map = map, .after = value_get(map, "after")};
     return value_map(map, "a job", keys, error) && parse_operation(document, error) &&

@@ -3,6 +3,7 @@
 #include "daemon/excerpt.h"
 #include "daemon/server.h"
 #include "daemon/user.h"
+#include "proto/value.h"
 #include "scheduler/plans/director.h"
 
 struct reader {
@@ -97,6 +98,17 @@ static bool complete_call_operand(const struct reader *reader, int index, struct
     return make_array(operand, reader->user, error);
 }
 
+/* Another tuning may need a build, for which everybody's jobs on the device wait. */
+static bool read_tuning(const struct reader *reader, struct error *error)
+{
+    const msgpack_object *map = value_get(reader->draft->document.map, "tuning");
+
+    if (map && !user_is_admin(reader->user))
+        return error_set(error, ERROR_DENIED, "tuning is for root and the daemon's owner, not %s",
+                         reader->user->name);
+    return !map || tuning_read(&reader->draft->call.tuning, map, error);
+}
+
 static bool read_call(const struct reader *reader, struct error *error)
 {
     struct draft *draft = reader->draft;
@@ -104,7 +116,8 @@ static bool read_call(const struct reader *reader, struct error *error)
     const msgpack_object_map *args = &draft->document.args->via.map;
 
     call_init(&draft->call, draft->document.op);
-    if (!operands_grow(operands, op_get(draft->call.op)->operand_count, error))
+    if (!read_tuning(reader, error) ||
+        !operands_grow(operands, op_get(draft->call.op)->operand_count, error))
         return false;
     for (uint32_t i = 0; i < args->size; i++)
         if (!read_argument(reader, &args->ptr[i], error))

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "proto/form.h"
+#include "proto/tuning.h"
 
 #include <msgpack.h>
 
@@ -175,6 +176,7 @@ struct call {
     enum op_id op;
     struct params params;
     struct operand operands[LIMIT_OPERANDS];
+    struct tuning tuning;
 
     /* Set by call_check. */
     enum dtype dtype;            /* of the inputs */

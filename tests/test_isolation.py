@@ -13,6 +13,8 @@ from test_tokens import ALICE, BOB, create
 FOR_ADMINS = [
     ["drain", "cpu0"],
     ["resume", "cpu0"],
+    ["tune", "cpu0", {}],
+    ["run", job("nrm2", x=[3, 4], tuning={})],
     ["stop"],
     ["token.create", 0],
     ["token.list"],

@@ -23,6 +23,7 @@ static const struct command commands[] = {
     {"metrics", "", "print metrics for Prometheus", 0, 0, 0, command_metrics},
     {"doctor", "", "check drivers, the socket and each device, and tell the fixes", 0, 0, 0,
      command_doctor},
+    {"tune", "[DEVICE]", "find the fastest tile parameters, and store them", 0, 1, 0, command_tune},
     {"devices", "", "list the devices", 0, 0, 0, command_devices},
     {"drain", "DEVICE", "free a device for other software", 1, 1, 0, command_drain},
     {"resume", "DEVICE", "use a drained device again", 1, 1, 0, command_resume},

@@ -17,8 +17,9 @@ bool command_resume(struct client *client, struct words words, struct error *err
 bool command_stop(struct client *client, struct words words, struct error *error);
 bool command_metrics(struct client *client, struct words words, struct error *error);
 
-/* top.c and doctor.c */
+/* top.c, tune.c and doctor.c */
 bool command_top(struct client *client, struct words words, struct error *error);
+bool command_tune(struct client *client, struct words words, struct error *error);
 bool command_doctor(struct client *client, struct words words, struct error *error);
 
 /* about_jobs.c */

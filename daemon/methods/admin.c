@@ -2,6 +2,7 @@
 #include "daemon/connection.h"
 #include "daemon/methods/methods.h"
 #include "daemon/server.h"
+#include "daemon/tuning.h"
 #include "daemon/user.h"
 #include "proto/procedure.h"
 #include "proto/value.h"
@@ -164,7 +165,7 @@ bool method_ops(struct request *request, struct error *error)
     return true;
 }
 
-/* drain, resume and stop */
+/* drain, resume, tune and stop */
 
 static bool find_device(const struct request *request, int *device, struct error *error)
 {
@@ -192,6 +193,16 @@ bool method_resume(struct request *request, struct error *error)
     int device;
 
     return find_device(request, &device, error) && devices_resume(request, device, error);
+}
+
+bool method_tune(struct request *request, struct error *error)
+{
+    struct tuning tuning;
+    int device;
+
+    return find_device(request, &device, error) &&
+           tuning_read(&tuning, request_param(request, 1), error) &&
+           tuning_keep(request, device, &tuning, error);
 }
 
 bool method_stop(struct request *request, struct error *error)

@@ -47,6 +47,7 @@ static const struct method methods[] = {
     {"status", "", 0, 0, .handle = method_status},
     {"drain", "device", 1, 1, .handle = method_drain, .is_for_admins = true},
     {"resume", "device", 1, 1, .handle = method_resume, .is_for_admins = true},
+    {"tune", "device, tuning", 2, 2, .handle = method_tune, .is_for_admins = true},
     {"stop", "", 0, 0, .handle = method_stop, .is_for_admins = true},
     {"lease.read", "lease, offset, size", 3, 3, .handle = method_lease_read},
     {"lease.write", "lease, offset, bytes", 3, 3, .handle = method_lease_write},

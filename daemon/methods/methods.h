@@ -14,7 +14,7 @@ typedef bool method_handler(struct request *request, struct error *error);
 void methods_dispatch(struct request *request, const msgpack_object *name);
 
 /* admin.c */
-method_handler method_hello, method_ops, method_drain, method_resume, method_stop;
+method_handler method_hello, method_ops, method_drain, method_resume, method_tune, method_stop;
 
 /* status.c */
 method_handler method_devices, method_status, method_metrics;

@@ -62,7 +62,7 @@ static void pack_device(msgpack_packer *packer, const struct request *request, i
     const struct worker_status *worker = fleet_status(server->fleet, device);
     struct device_facts facts = scheduler_device_facts(server->scheduler, device);
 
-    msgpack_pack_map(packer, 31);
+    msgpack_pack_map(packer, 32);
     pack_text_field(packer, "id", info->id);
     pack_text_field(packer, "class", device_class_name(info->class));
     pack_text_field(packer, "name", info->name);
@@ -93,6 +93,8 @@ static void pack_device(msgpack_packer *packer, const struct request *request, i
     pack_uint_field(packer, "downloaded_bytes", facts.downloaded_bytes);
     pack_uint_field(packer, "programs_built", worker->programs_built);
     pack_uint_field(packer, "programs_loaded", worker->programs_loaded);
+    pack_text(packer, "tuning");
+    tuning_pack(&server->devices.all[device].tuning, packer);
     pack_sandboxes(packer, worker, request->user);
 }
 

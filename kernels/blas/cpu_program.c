@@ -26,10 +26,10 @@ static const struct tiling {
 
 #define UNROLL 4
 
-static const struct tiling *tiling_for(const struct device *device)
+static const struct tiling *tiling_for(const struct device *device, const struct call *call)
 {
     int64_t native = device->info.vector_floats * (int64_t)sizeof(float);
-    int64_t bytes = tuning_value(&device->tuning, KNOB_GEMM_VECTOR_BYTES, native);
+    int64_t bytes = tuning_value(&call->tuning, KNOB_GEMM_VECTOR_BYTES, native);
     size_t i = 0;
 
     while (i + 1 < COUNT_OF(tilings) && tilings[i].vector_bytes > bytes)
@@ -37,15 +37,15 @@ static const struct tiling *tiling_for(const struct device *device)
     return &tilings[i];
 }
 
-struct cpu_sizes cpu_sizes_for(const struct device *device, enum dtype dtype)
+struct cpu_sizes cpu_sizes_for(const struct device *device, const struct call *call)
 {
-    const struct tiling *tiling = tiling_for(device);
-    int64_t element_bytes = (int64_t)element_size(dtype);
+    const struct tiling *tiling = tiling_for(device, call);
+    int64_t element_bytes = (int64_t)element_size(call->dtype);
     int64_t row_bytes = (int64_t)tiling->vectors * tiling->vector_bytes;
-    int64_t block_kib = tuning_value(&device->tuning, KNOB_GEMM_BLOCK_KIB, tiling->block_kib);
+    int64_t block_kib = tuning_value(&call->tuning, KNOB_GEMM_BLOCK_KIB, tiling->block_kib);
 
     return (struct cpu_sizes){
-        .tile_rows = tiling->rows / (dtype_is_complex(dtype) ? 2 : 1),
+        .tile_rows = tiling->rows / (dtype_is_complex(call->dtype) ? 2 : 1),
         .tile_columns = row_bytes / element_bytes,
         .block_tiles = block_kib * (int64_t)KIB / RUN / row_bytes,
         .square = LINE_BYTES / element_bytes,
@@ -54,11 +54,11 @@ struct cpu_sizes cpu_sizes_for(const struct device *device, enum dtype dtype)
     };
 }
 
-static cl_kernel get_kernel(struct device *device, enum dtype dtype, const char *name,
+static cl_kernel get_kernel(struct device *device, const struct call *call, const char *name,
                             struct error *error)
 {
-    const struct tiling *tiling = tiling_for(device);
-    struct recipe recipe = element_recipe(dtype, cpu_cl);
+    const struct tiling *tiling = tiling_for(device, call);
+    struct recipe recipe = element_recipe(call->dtype, cpu_cl);
 
     recipe.sources[2] = turn_cpu_cl;
     recipe.sources[3] = pack_cpu_cl;
@@ -67,37 +67,38 @@ static cl_kernel get_kernel(struct device *device, enum dtype dtype, const char 
     text_append(recipe.options, sizeof recipe.options,
                 " -DELEMENT_BYTES=%zu -DWIDTH=%zu -DROWS=%d -DVECTORS=%d -DRUN=%d -DUNROLL=%d"
                 " -DMAX_SHARES=%d",
-                element_size(dtype), tiling->vector_bytes / element_size(dtype_real(dtype)),
-                tiling->rows, tiling->vectors, RUN,
-                (int)tuning_value(&device->tuning, KNOB_GEMM_UNROLL, UNROLL), MAX_SHARES);
+                element_size(call->dtype),
+                tiling->vector_bytes / element_size(dtype_real(call->dtype)), tiling->rows,
+                tiling->vectors, RUN, (int)tuning_value(&call->tuning, KNOB_GEMM_UNROLL, UNROLL),
+                MAX_SHARES);
 
     struct program *program = program_get(device, &recipe, error);
     return program ? program_kernel(program, name, error) : NULL;
 }
 
-static bool warm(struct device *device, enum dtype dtype, const char *name,
+static bool warm(struct device *device, const struct call *call, const char *name,
                  const struct argument *arguments, size_t count, struct error *error)
 {
-    cl_kernel kernel = get_kernel(device, dtype, name, error);
+    cl_kernel kernel = get_kernel(device, call, name, error);
 
     return kernel && kernel_warm(device, kernel, 1, arguments, count, error);
 }
 
-bool cpu_program_prepare(struct device *device, enum dtype dtype, const char *name,
+bool cpu_program_prepare(struct device *device, const struct call *call, const char *name,
                          const struct argument *arguments, size_t count, struct error *error)
 {
     cl_mem nothing = NULL;
     struct matrix empty = {0};
     struct argument pack[] = {ARG(nothing), ARG(empty), ARG(nothing), ARG(empty)};
 
-    return warm(device, dtype, "gemm_pack", pack, COUNT_OF(pack), error) &&
-           warm(device, dtype, name, arguments, count, error);
+    return warm(device, call, "gemm_pack", pack, COUNT_OF(pack), error) &&
+           warm(device, call, name, arguments, count, error);
 }
 
 bool cpu_program_launch(struct launch *launch, const char *name, cl_int shares,
                         const struct argument *arguments, size_t count, struct error *error)
 {
-    cl_kernel kernel = get_kernel(launch->device, launch->call->dtype, name, error);
+    cl_kernel kernel = get_kernel(launch->device, launch->call, name, error);
     struct grid grid = {.groups = {(size_t)shares * GROUPS_PER_SHARE}, .local = {1}};
 
     return kernel && launch_kernel(launch, kernel, &grid, arguments, count, error);
@@ -142,7 +143,7 @@ int64_t cpu_left_elements(const struct cpu_sizes *sizes, struct matrix left)
 bool cpu_left_pack(struct launch *launch, cl_mem scratch, int64_t place, cl_mem *memory,
                    struct matrix *left, struct error *error)
 {
-    struct cpu_sizes sizes = cpu_sizes_for(launch->device, launch->call->dtype);
+    struct cpu_sizes sizes = cpu_sizes_for(launch->device, launch->call);
     struct matrix copy = cpu_left_copy(&sizes, *left, place);
     struct argument arguments[] = {ARG(*memory), ARG(*left), ARG(scratch), ARG(copy)};
 

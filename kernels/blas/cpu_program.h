@@ -18,10 +18,10 @@ struct cpu_sizes {
     cl_int shares;
 };
 
-struct cpu_sizes cpu_sizes_for(const struct device *device, enum dtype dtype);
+struct cpu_sizes cpu_sizes_for(const struct device *device, const struct call *call);
 
 /* Builds the program, and warms gemm_pack and the kernel of that name. */
-bool cpu_program_prepare(struct device *device, enum dtype dtype, const char *name,
+bool cpu_program_prepare(struct device *device, const struct call *call, const char *name,
                          const struct argument *arguments, size_t count, struct error *error);
 
 /* Runs the kernel of that name in shares * GROUPS_PER_SHARE work-groups. */

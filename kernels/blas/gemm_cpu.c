@@ -34,10 +34,10 @@ bool gemm_cpu_prepare(struct device *device, const struct call *call, struct err
     struct argument multiply[] = {MULTIPLY_ARGS(none, nothing, nothing, cut)};
     struct argument batch[] = {BATCH_ARGS(none, nothing, none.count, none.a)};
 
-    return cpu_program_prepare(device, call->dtype, "gemm_multiply", multiply, COUNT_OF(multiply),
+    return cpu_program_prepare(device, call, "gemm_multiply", multiply, COUNT_OF(multiply),
                                error) &&
            (call_family(call) != FAMILY_BATCH ||
-            cpu_program_prepare(device, call->dtype, "gemm_batch", batch, COUNT_OF(batch), error));
+            cpu_program_prepare(device, call, "gemm_batch", batch, COUNT_OF(batch), error));
 }
 
 /* The same product, with c's rows contiguous if anything is. */
@@ -124,7 +124,7 @@ static bool enqueue_part(struct launch *launch, const struct cpu_sizes *sizes, s
 
 bool gemm_cpu_enqueue(struct launch *launch, const struct product *product, struct error *error)
 {
-    struct cpu_sizes sizes = cpu_sizes_for(launch->device, launch->call->dtype);
+    struct cpu_sizes sizes = cpu_sizes_for(launch->device, launch->call);
     struct product whole = along_rows(*product), part = whole;
     struct cut cut = best_cut(&sizes, &whole);
 
@@ -169,7 +169,7 @@ static uint64_t batch_bytes(const struct cpu_sizes *sizes, const struct product 
 
 bool gemm_cpu_suits_batch(const struct launch *launch, const struct product *batch)
 {
-    struct cpu_sizes sizes = cpu_sizes_for(launch->device, launch->call->dtype);
+    struct cpu_sizes sizes = cpu_sizes_for(launch->device, launch->call);
     struct product turned = along_rows(*batch);
 
     return batch_bytes(&sizes, &turned) <= launch->scratch_bytes &&
@@ -179,7 +179,7 @@ bool gemm_cpu_suits_batch(const struct launch *launch, const struct product *bat
 
 bool gemm_cpu_enqueue_batch(struct launch *launch, const struct product *batch, struct error *error)
 {
-    struct cpu_sizes sizes = cpu_sizes_for(launch->device, launch->call->dtype);
+    struct cpu_sizes sizes = cpu_sizes_for(launch->device, launch->call);
     struct product turned = along_rows(*batch);
     struct scratch *scratch = launch_scratch(launch, batch_bytes(&sizes, &turned), error);
 

@@ -19,7 +19,7 @@ static const struct leaf_kernel *leaf_kernel_for(const struct device *device)
 
 bool triangle_prepare(struct device *device, const struct call *call, struct error *error)
 {
-    return leaf_kernel_for(device)->prepare(device, call->dtype, error) &&
+    return leaf_kernel_for(device)->prepare(device, call, error) &&
            product_prepare(device, call, error);
 }
 

@@ -32,7 +32,7 @@ static inline int64_t triangle_job_lines(const struct launch *launch)
 
 /* A kind of device's kernel for leaves. */
 struct leaf_kernel {
-    bool (*prepare)(struct device *device, enum dtype dtype, struct error *error);
+    bool (*prepare)(struct device *device, const struct call *call, struct error *error);
 
     /* The largest order that it takes in this launch, or 0 with an error. */
     int64_t (*order)(const struct launch *launch, struct error *error);

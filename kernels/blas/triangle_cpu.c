@@ -26,19 +26,19 @@ static uint64_t scratch_needed(const struct cpu_sizes *sizes, int64_t order)
     return (sliver_elements(sizes, order) + copy) * sizes->element_bytes;
 }
 
-static bool prepare(struct device *device, enum dtype dtype, struct error *error)
+static bool prepare(struct device *device, const struct call *call, struct error *error)
 {
-    struct triangle empty = {.alpha = element_from(dtype, (struct scalar){0})};
+    struct triangle empty = {.alpha = element_from(call->dtype, (struct scalar){0})};
     cl_mem nothing = NULL;
     cl_int shares = 0;
     struct argument arguments[] = {LEAF_ARGS(empty, nothing, nothing, shares)};
 
-    return cpu_program_prepare(device, dtype, "triangle", arguments, COUNT_OF(arguments), error);
+    return cpu_program_prepare(device, call, "triangle", arguments, COUNT_OF(arguments), error);
 }
 
 static int64_t largest_order(const struct launch *launch, struct error *error)
 {
-    struct cpu_sizes sizes = cpu_sizes_for(launch->device, launch->call->dtype);
+    struct cpu_sizes sizes = cpu_sizes_for(launch->device, launch->call);
     int64_t slivers = triangle_job_lines(launch) / sizes.tile_columns;
     int64_t order = slivers / sizes.shares >= AMPLE_SLIVERS_PER_SHARE ? LARGE_ORDER : SMALL_ORDER;
 
@@ -50,7 +50,7 @@ static int64_t largest_order(const struct launch *launch, struct error *error)
 
 static bool enqueue(struct launch *launch, const struct triangle *leaf, struct error *error)
 {
-    struct cpu_sizes sizes = cpu_sizes_for(launch->device, launch->call->dtype);
+    struct cpu_sizes sizes = cpu_sizes_for(launch->device, launch->call);
     struct scratch *scratch = launch_scratch(launch, scratch_needed(&sizes, leaf->t.rows), error);
     cl_mem crew = scratch ? cpu_crew(launch->device, error) : NULL;
 

@@ -301,9 +301,7 @@ struct device *device_open(size_t index, const char *cache_dir, struct error *er
         device->nvidia_capability =
             (int)(query_number(device->id, CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV) * 10 +
                   query_number(device->id, CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV));
-    const char *tuning = getenv("HCD_TUNING");
-    if (tuning_parse(&device->tuning, tuning ? tuning : "", error) &&
-        start(device, cache_dir, error))
+    if (start(device, cache_dir, error))
         return device;
     error_format_context(error, "%s", device->info.name);
     device_close(device);

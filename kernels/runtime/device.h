@@ -1,7 +1,6 @@
 /* An OpenCL device that this process has opened. */
 #pragma once
 
-#include "kernels/runtime/tuning.h"
 #include "proto/device.h"
 #include "proto/error.h"
 
@@ -30,7 +29,6 @@ struct device {
     struct programs *programs;
     struct scratch scratch;
     cl_mem crew; /* counters that a CPU's kernels share; made when first needed */
-    struct tuning tuning;
 };
 
 /* Commands on other queues that a command must follow. */

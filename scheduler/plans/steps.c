@@ -88,6 +88,7 @@ struct call steps_general_call(const struct call *call)
         .params = {.alpha = call->params.alpha,
                    .beta = {1, 0},
                    .precision = call->params.precision},
+        .tuning = call->tuning,
     };
 }
 

@@ -25,7 +25,18 @@ from .arrays import Array, Ref, Shared, View, from_inline, to_inline
 
 TIMEOUT_SECONDS = 120.0
 CHUNK_BYTES = 16 << 20
-JOB_OPTIONS = ("device", "priority", "timeout", "key", "label", "after", "keep", "explain", "trace")
+JOB_OPTIONS = (
+    "device",
+    "priority",
+    "timeout",
+    "key",
+    "label",
+    "after",
+    "keep",
+    "explain",
+    "trace",
+    "tuning",
+)
 
 
 class RpcError(Exception):

@@ -116,16 +116,17 @@ static struct need need_of(const struct call *call)
         .dtype = call->dtype,
         .has_sides = family == FAMILY_SYMM || family == FAMILY_SYRK,
         .is_batch = family == FAMILY_BATCH,
-        .rows = LARGEST_ROWS,
+        .rows = (int)tuning_value(&call->tuning, KNOB_GEMM_SIDE, LARGEST_ROWS),
     };
 }
 
 bool portable_prepare(struct device *device, const struct call *call, struct error *error)
 {
-    int smallest = call_family(call) == FAMILY_BATCH ? SMALLEST_ROWS : LARGEST_ROWS;
+    struct need need = need_of(call);
+    int smallest = need.is_batch ? SMALLEST_ROWS : need.rows;
     struct fitted fitted;
 
-    for (struct need need = need_of(call); need.rows >= smallest; need.rows /= 2)
+    for (; need.rows >= smallest; need.rows /= 2)
         if (!fit(device, need, &fitted, error))
             return false;
     return true;

@@ -73,16 +73,18 @@ static cl_kernel get_kernel(struct device *device, enum dtype dtype, const struc
     return kernel_fits(device, kernel, group_items(shape), error) ? kernel : NULL;
 }
 
-static bool fit(struct device *device, enum dtype dtype, struct fitted *fitted, struct error *error)
+static bool fit(struct device *device, const struct call *call, struct fitted *fitted,
+                struct error *error)
 {
+    enum dtype dtype = call->dtype;
     struct error reason = {0};
 
     for (size_t i = 0; i < COUNT_OF(shapes); i++) {
         struct shape *shape = &fitted->shape;
 
         *shape = shapes[i];
-        shape->item_rows = (int)tuning_value(&device->tuning, KNOB_TRIANGLE_ROWS, shape->item_rows);
-        shape->step = (int)tuning_value(&device->tuning, KNOB_TRIANGLE_STEP, shape->step);
+        shape->item_rows = (int)tuning_value(&call->tuning, KNOB_TRIANGLE_ROWS, shape->item_rows);
+        shape->step = (int)tuning_value(&call->tuning, KNOB_TRIANGLE_STEP, shape->step);
         if (may_fit(shape, device, dtype) &&
             (fitted->kernel = get_kernel(device, dtype, shape, &reason)))
             return true;
@@ -95,19 +97,18 @@ static bool fit(struct device *device, enum dtype dtype, struct fitted *fitted, 
     return false;
 }
 
-static bool prepare(struct device *device, enum dtype dtype, struct error *error)
+static bool prepare(struct device *device, const struct call *call, struct error *error)
 {
     struct fitted fitted;
 
-    return fit(device, dtype, &fitted, error);
+    return fit(device, call, &fitted, error);
 }
 
 static int64_t largest_order(const struct launch *launch, struct error *error)
 {
     struct fitted fitted;
 
-    return fit(launch->device, launch->call->dtype, &fitted, error) ? shape_order(&fitted.shape)
-                                                                    : 0;
+    return fit(launch->device, launch->call, &fitted, error) ? shape_order(&fitted.shape) : 0;
 }
 
 static bool enqueue(struct launch *launch, const struct triangle *leaf, struct error *error)
@@ -115,7 +116,7 @@ static bool enqueue(struct launch *launch, const struct triangle *leaf, struct e
     struct argument arguments[] = {TRIANGLE_ARGS(*leaf)};
     struct fitted fitted;
 
-    if (!fit(launch->device, launch->call->dtype, &fitted, error))
+    if (!fit(launch->device, launch->call, &fitted, error))
         return false;
 
     struct grid grid = {.groups = {CEIL_DIV(leaf->x.rows, group_lines(&fitted.shape))},

@@ -54,6 +54,7 @@ static const enum measure measures[OP_COUNT] = {
 struct pass {
     struct device *device;
     struct packet_shape shape;
+    int64_t depth; /* of a reduction */
     cl_mem x, y, value, tallies;
     struct map map;
     struct element alpha, new_x, new_y;
@@ -74,7 +75,8 @@ static struct pass pass_for(struct device *device, const struct call *call)
 
     return (struct pass){
         .device = device,
-        .shape = packet_shape_for(device, dtype),
+        .shape = packet_shape_for(device, dtype, &call->tuning),
+        .depth = tuning_value(&call->tuning, KNOB_REDUCE_DEPTH, REDUCE_DEPTH),
         .alpha = element_from(dtype, call->params.alpha),
         .new_x = element_from(pair, (struct scalar){rotation[0][0], rotation[0][1]}),
         .new_y = element_from(pair, (struct scalar){rotation[1][0], rotation[1][1]}),
@@ -94,11 +96,6 @@ static struct arguments reduce_arguments(const struct pass *pass)
                                ARG(pass->reduction), ELEMENT_ARG(pass->initial)}};
 }
 
-static int64_t reduce_depth(const struct device *device)
-{
-    return tuning_value(&device->tuning, KNOB_REDUCE_DEPTH, REDUCE_DEPTH);
-}
-
 static cl_kernel get_kernel(const struct pass *pass, const char *name, struct error *error)
 {
     struct recipe recipe =
@@ -106,7 +103,7 @@ static cl_kernel get_kernel(const struct pass *pass, const char *name, struct er
     struct program *program;
 
     text_append(recipe.options, sizeof recipe.options, " -DMAP_DEPTH=%d -DREDUCE_DEPTH=%d",
-                MAP_DEPTH, (int)reduce_depth(pass->device));
+                MAP_DEPTH, (int)pass->depth);
     program = program_get(pass->device, &recipe, error);
     return program ? program_kernel(program, name, error) : NULL;
 }
@@ -166,12 +163,14 @@ bool vector_reduce_prepare(struct device *device, const struct call *call, struc
 }
 
 /* Depends on the count and the device alone. */
-static int64_t reduce_stretch(const struct pass *pass, int64_t count)
+static int64_t reduce_stretch(const struct launch *launch, const struct pass *pass, int64_t count)
 {
     const struct packet_shape *shape = &pass->shape;
-    int64_t groups = tuning_value(&pass->device->tuning, KNOB_REDUCE_GROUPS, REDUCE_GROUPS);
+    int64_t room = MAX((int64_t)(launch->scratch_bytes / TALLY_BYTES), REDUCE_GROUPS);
+    int64_t groups =
+        MIN(tuning_value(&launch->call->tuning, KNOB_REDUCE_GROUPS, REDUCE_GROUPS), room);
     int64_t least = (shape->is_cpu ? CPU_STRETCH_BYTES : GPU_REDUCE_STRETCH_BYTES) / shape->size;
-    int64_t step = reduce_depth(pass->device) * shape->items * shape->width;
+    int64_t step = pass->depth * shape->items * shape->width;
 
     return ROUND_UP(MAX(least, CEIL_DIV(count, groups)), step);
 }
@@ -182,7 +181,7 @@ bool vector_reduce_enqueue(struct launch *launch, struct error *error)
     int output = call_output(call);
     const struct operand *x = &call->operands[VECTOR_X], *value = &call->operands[output];
     struct pass pass = pass_for(launch->device, call);
-    int64_t count = x->view.shape[0], stretch = reduce_stretch(&pass, count);
+    int64_t count = x->view.shape[0], stretch = reduce_stretch(launch, &pass, count);
     int64_t groups = MAX(CEIL_DIV(count, stretch), 1);
     struct scratch *scratch;
 

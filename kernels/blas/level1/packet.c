@@ -9,7 +9,8 @@
 
 extern const char warm_cl[], cpu_cl[], packet_cl[];
 
-struct packet_shape packet_shape_for(const struct device *device, enum dtype dtype)
+struct packet_shape packet_shape_for(const struct device *device, enum dtype dtype,
+                                     const struct tuning *tuning)
 {
     const struct device_info *info = &device->info;
     bool is_cpu = device_is_cpu(device);
@@ -21,7 +22,7 @@ struct packet_shape packet_shape_for(const struct device *device, enum dtype dty
         .size = size,
         .width = (is_cpu ? CPU_PACKET_BYTES : GPU_PACKET_BYTES) / size,
         .items = is_cpu ? 1 : GPU_ITEMS,
-        .fetch_bytes = tuning_value(&device->tuning, KNOB_FETCH_BYTES, FETCH_BYTES),
+        .fetch_bytes = tuning_value(tuning, KNOB_FETCH_BYTES, FETCH_BYTES),
         .units = MAX(info->compute_units, 1),
     };
 

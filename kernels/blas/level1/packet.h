@@ -16,7 +16,8 @@ struct packet_shape {
 /* A kernel may keep this many bytes in local memory for each work-item. */
 #define PACKET_LOCAL_BYTES(size) (9 * (size) + 32)
 
-struct packet_shape packet_shape_for(const struct device *device, enum dtype dtype);
+struct packet_shape packet_shape_for(const struct device *device, enum dtype dtype,
+                                     const struct tuning *tuning);
 
 /* packet.cl, what it needs, and then `sources`, which ends with NULL. */
 struct recipe packet_recipe(const struct packet_shape *shape, const char *const *sources);

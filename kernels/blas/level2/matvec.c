@@ -243,7 +243,7 @@ bool matvec_prepare(struct device *device, const struct call *call, struct error
 {
     unsigned mirrored = is_symmetric(op_get(call->op)->structure) ? 1U << SWEEP_MIRRORED : 0;
 
-    return sweep_prepare(device, call->dtype, MATVEC_KERNELS | mirrored, error);
+    return sweep_prepare(device, call, MATVEC_KERNELS | mirrored, error);
 }
 
 bool matvec_enqueue(struct launch *launch, struct error *error)

@@ -4,7 +4,7 @@
 
 bool rank_update_prepare(struct device *device, const struct call *call, struct error *error)
 {
-    return sweep_prepare(device, call->dtype, 1U << SWEEP_UPDATE, error);
+    return sweep_prepare(device, call, 1U << SWEEP_UPDATE, error);
 }
 
 bool rank_update_enqueue(struct launch *launch, struct error *error)

@@ -37,7 +37,7 @@ static bool solve(struct sweeper *sweeper, struct bounds unknowns, struct error 
 
 bool substitute_prepare(struct device *device, const struct call *call, struct error *error)
 {
-    return sweep_prepare(device, call->dtype, MATVEC_KERNELS | 1U << SWEEP_SUBSTITUTE, error);
+    return sweep_prepare(device, call, MATVEC_KERNELS | 1U << SWEEP_SUBSTITUTE, error);
 }
 
 bool substitute_enqueue(struct launch *launch, struct error *error)

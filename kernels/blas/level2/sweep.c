@@ -61,21 +61,23 @@ static struct arguments arguments_of(const struct sweeper *sweeper)
                                ELEMENT_ARG(sweeper->alpha), ELEMENT_ARG(sweeper->beta)}};
 }
 
-static struct sweep_tuning tuning_for(const struct device *device)
+static struct sweep_tuning tuning_for(const struct device *device, const struct call *call)
 {
     struct sweep_tuning tuning = device_is_cpu(device) ? cpu_tuning : gpu_tuning;
 
-    tuning.lines = tuning_value(&device->tuning, KNOB_SWEEP_LINES, tuning.lines);
-    tuning.strip_bytes = tuning_value(&device->tuning, KNOB_SWEEP_STRIP_BYTES, tuning.strip_bytes);
-    tuning.tiles_per_unit = tuning_value(&device->tuning, KNOB_SWEEP_TILES, tuning.tiles_per_unit);
+    tuning.lines = tuning_value(&call->tuning, KNOB_SWEEP_LINES, tuning.lines);
+    tuning.strip_bytes = tuning_value(&call->tuning, KNOB_SWEEP_STRIP_BYTES, tuning.strip_bytes);
+    tuning.tiles_per_unit = tuning_value(&call->tuning, KNOB_SWEEP_TILES, tuning.tiles_per_unit);
     return tuning;
 }
 
-static struct sweeper sweeper_empty(const struct device *device, enum dtype dtype)
+static struct sweeper sweeper_empty(const struct device *device, const struct call *call)
 {
+    enum dtype dtype = call->dtype;
+
     return (struct sweeper){
-        .shape = packet_shape_for(device, dtype),
-        .tuning = tuning_for(device),
+        .shape = packet_shape_for(device, dtype, &call->tuning),
+        .tuning = tuning_for(device, call),
         .sweep = {.members = 1},
         .alpha = element_from(dtype, (struct scalar){1, 0}),
         .beta = element_from(dtype, (struct scalar){0, 0}),
@@ -104,9 +106,10 @@ static cl_kernel get_kernel(struct device *device, const struct sweeper *sweeper
     return program ? program_kernel(program, kernels[kernel].name, error) : NULL;
 }
 
-bool sweep_prepare(struct device *device, enum dtype dtype, unsigned wanted, struct error *error)
+bool sweep_prepare(struct device *device, const struct call *call, unsigned wanted,
+                   struct error *error)
 {
-    struct sweeper empty = sweeper_empty(device, dtype);
+    struct sweeper empty = sweeper_empty(device, call);
 
     if (empty.shape.is_cpu)
         wanted &= ~(1U << SWEEP_DENSE_ALONG | 1U << SWEEP_DENSE_ACROSS);
@@ -151,7 +154,7 @@ struct sweeper sweeper_for(struct launch *launch)
     const struct form *form = &call->form;
     const struct operand *a = &call->operands[call_matrix(call)];
     struct layout layout = form_layout(form, &a->view);
-    struct sweeper sweeper = sweeper_empty(launch->device, call->dtype);
+    struct sweeper sweeper = sweeper_empty(launch->device, call);
     struct sweep *sweep = &sweeper.sweep;
 
     sweeper.launch = launch;

@@ -71,7 +71,8 @@ static inline int64_t bounds_count(struct bounds bounds)
 }
 
 /* Builds the program, and warms the kernels that have a bit in `kernels`. */
-bool sweep_prepare(struct device *device, enum dtype dtype, unsigned kernels, struct error *error);
+bool sweep_prepare(struct device *device, const struct call *call, unsigned kernels,
+                   struct error *error);
 
 /* For the call's whole matrix, whose rows are the outputs. It has no vectors yet. */
 struct sweeper sweeper_for(struct launch *launch);
