@@ -175,9 +175,6 @@ static bool grow_heap(struct session *session, struct combiner *combiner, uint w
 bool combiner_finish(struct session *session, struct combiner *combiner, struct shuffle *shuffle,
                      bool *is_complete, struct error *error)
 {
-    if (!session_read_status(session, error))
-        return false;
-
     bool lacks_slots = session->status.lacks_slots;
     uint64_t lacking = session->status.lacks_heap_words, words = combiner->form.heap_words;
     uint64_t grown = MIN(MAX(4 * words, words + lacking), most_heap_words(session));

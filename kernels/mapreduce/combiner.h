@@ -20,7 +20,7 @@ void combiner_plan(const struct session *session, struct combiner *combiner);
 bool combiner_start(struct session *session, struct combiner *combiner, const struct feed *feed,
                     struct error *error);
 
-/* Waits for it. If it is not `*is_complete`, room is made, and it is due to be resumed. */
+/* Due once its status is read. Unless it `*is_complete`, room is made for it to be resumed. */
 bool combiner_finish(struct session *session, struct combiner *combiner, struct shuffle *shuffle,
                      bool *is_complete, struct error *error);
 

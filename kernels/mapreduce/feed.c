@@ -182,7 +182,7 @@ static uint choose_slice_size(const struct session *session, const struct feed *
         slice = MAX(MIN(size / items / CPU_SLICES_PER_ITEM, CPU_SLICE_BYTES / unit), 1);
     if (wants_numbers(session))
         slice = MAX(slice, CEIL_DIV(size, MAX(session->budget.items, LEAST_NUMBERED_SLICES)));
-    return (uint)MIN(slice, size);
+    return (uint)MAX(MIN(slice, size), 1);
 }
 
 static bool number_slices(struct session *session, struct feed *feed, struct error *error)

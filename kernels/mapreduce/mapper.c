@@ -32,7 +32,7 @@ static bool map_into_table(struct session *session, struct mapper *mapper, struc
         return false;
     feed->piece.is_resumed = mapper->is_interrupted;
     if (!combiner_start(session, &mapper->combiner, feed, error) ||
-        !feed_look_ahead(session, feed, error) || !engine_wait(session->call, error))
+        !feed_look_ahead(session, feed, error) || !session_read_status(session, error))
         return false;
     mapper->seconds += session_now() - start;
     if (!combiner_finish(session, &mapper->combiner, shuffle, &is_complete, error))

@@ -155,14 +155,21 @@ bool session_launch(struct session *session, const char *kernel, uint64_t items,
     return handle && launch_kernel(session->call->launch, handle, &grid, arguments, count, error);
 }
 
+/* It does not wait: on a busy host, each turn to a driver's threads can cost a time slice. */
 bool session_send_status(struct session *session, struct error *error)
 {
     struct hcd_status *status = &session->status;
+    cl_command_queue queue = engine_queue(session->call, error);
 
+    if (!queue || (session->is_sending && !engine_wait(session->call, error)))
+        return false;
     status->largest_key = status->largest_value = 0;
     status->lacks_slots = status->lacks_heap_words = 0;
-    return engine_upload(session->call, session->status_depot.memory, 0, status, sizeof *status,
-                         error);
+    session->sent_status = *status;
+    session->is_sending = true;
+    return opencl_check(clEnqueueWriteBuffer(queue, session->status_depot.memory, CL_FALSE, 0,
+                                             sizeof *status, &session->sent_status, 0, NULL, NULL),
+                        "uploading", error);
 }
 
 static bool explain_failure(const struct session *session, const char *function,
@@ -190,6 +197,7 @@ bool session_read_status(struct session *session, struct error *error)
     if (!engine_download(session->call, status, session->status_depot.memory, 0, sizeof *status,
                          error))
         return false;
+    session->is_sending = false;
 
     const char *function = status->role == HCD_MAP      ? "map"
                            : status->role == HCD_REDUCE ? "reduce"

@@ -53,6 +53,8 @@ struct session {
     uint input; /* that is being mapped */
 
     struct hcd_status status; /* as last read */
+    struct hcd_status sent_status;
+    bool is_sending; /* the driver may still be reading that */
     struct depot status_depot, params, scratch;
     struct depot raw, ready; /* batches */
 
