@@ -1,6 +1,6 @@
 #include "kernels/mapreduce/batch.h"
 
-#include <stdlib.h>
+#include <string.h>
 
 #define COLUMN_ALIGNMENT 128
 
@@ -83,47 +83,37 @@ struct stretch stretch_within(const struct run *run, uint64_t begin, uint64_t by
     return (struct stretch){run, begin, low};
 }
 
-/* Uploads ends `begin` to `end`, counted as if what is before the first of them were `base`. */
-static bool upload_ends(struct session *session, uint64_t offset, const struct tape *ends,
-                        uint64_t begin, uint64_t end, uint64_t base, struct error *error)
+/* Copies ends `begin` to `end`, counted as if what is before the first of them were `base`. */
+static void pack_ends(char *to, const struct tape *ends, uint64_t begin, uint64_t end,
+                      uint64_t base)
 {
     uint64_t shift = base - tape_end_before(ends, begin);
-    uint64_t *shifted = malloc(MAX(end - begin, 1) * sizeof *shifted);
 
-    if (!shifted)
-        return error_no_memory(error);
     for (uint64_t i = begin; i < end; i++)
-        shifted[i - begin] = tape_end_before(ends, i + 1) + shift;
-
-    bool succeeded = engine_upload(session->call, session->raw.memory, offset, shifted,
-                                   (end - begin) * sizeof *shifted, error);
-    free(shifted);
-    return succeeded;
+        ((uint64_t *)to)[i - begin] = tape_end_before(ends, i + 1) + shift;
 }
 
-/* Where a column lies in the raw batch, and how much it holds so far. */
+/* Where a column lies in a batch's image, and how much it holds so far. */
 struct filling {
-    uint64_t bytes_offset, ends_offset;
+    char *items, *ends;
     uint64_t count, bytes;
 };
 
-static bool upload_items(struct session *session, struct filling *filling,
-                         const struct column *column, uint64_t begin, uint64_t end,
-                         struct error *error)
+static void pack_items(struct filling *filling, const struct column *column, uint64_t begin,
+                       uint64_t end)
 {
     uint64_t start = column_offset(column, begin), bytes = column_offset(column, end) - start;
-    struct filling before = *filling;
 
+    if (bytes > 0)
+        memcpy(filling->items + filling->bytes, column->bytes.bytes + start, bytes);
+    if (column->width == 0)
+        pack_ends(filling->ends + ends_bytes(filling->count, 0), &column->ends, begin, end,
+                  filling->bytes);
     filling->count += end - begin;
     filling->bytes += bytes;
-    return begin == end ||
-           (engine_upload(session->call, session->raw.memory, before.bytes_offset + before.bytes,
-                          column->bytes.bytes + start, bytes, error) &&
-            (column->width > 0 ||
-             upload_ends(session, before.ends_offset + ends_bytes(before.count, 0), &column->ends,
-                         begin, end, before.bytes, error)));
 }
 
+/* The batch is put together on the host, since a merge would take a hundred small uploads. */
 bool batch_upload(struct session *session, struct batch *batch, const struct stretch *stretches,
                   size_t count, struct error *error)
 {
@@ -144,16 +134,23 @@ bool batch_upload(struct session *session, struct batch *batch, const struct str
     if (!place(session, batch, &session->raw, first->values.width, groups, error))
         return false;
 
-    struct filling keys = {batch->layout.keys, batch->layout.key_ends, 0, 0};
-    struct filling values = {batch->layout.values, batch->layout.value_ends, 0, 0};
-    for (const struct stretch *next = stretches; next < stretches + count; next++)
-        if (!upload_items(session, &keys, &next->run->keys, next->begin, next->end, error) ||
-            !upload_items(session, &values, &next->run->values,
-                          run_first_value(next->run, next->begin),
-                          run_first_value(next->run, next->end), error))
-            return false;
-    return groups == 0 || upload_ends(session, batch->layout.group_ends, &first->group_ends,
-                                      stretches->begin, stretches->end, 0, error);
+    struct hcd_layout layout = batch->layout;
+    session->image.size = 0;
+    char *image = tape_extend(&session->image, layout.group_ends + ends_bytes(groups, 0), error);
+    if (!image)
+        return false;
+
+    struct filling keys = {image + layout.keys, image + layout.key_ends, 0, 0};
+    struct filling values = {image + layout.values, image + layout.value_ends, 0, 0};
+    for (const struct stretch *next = stretches; next < stretches + count; next++) {
+        pack_items(&keys, &next->run->keys, next->begin, next->end);
+        pack_items(&values, &next->run->values, run_first_value(next->run, next->begin),
+                   run_first_value(next->run, next->end));
+    }
+    if (groups > 0)
+        pack_ends(image + layout.group_ends, &first->group_ends, stretches->begin, stretches->end,
+                  0);
+    return engine_upload(session->call, batch->memory, 0, image, session->image.size, error);
 }
 
 static bool download_tape(struct session *session, cl_mem memory, uint64_t offset, uint64_t bytes,

@@ -80,13 +80,12 @@ static size_t find_heads(const struct session *session, const struct merger *mer
     return count;
 }
 
-static bool sort_heads(struct session *session, struct merger *merger, struct shuffle *shuffle,
-                       const struct stretch *heads, uint count, struct error *error)
+static bool merge_heads(struct session *session, struct merger *merger, struct shuffle *shuffle,
+                        const struct stretch *heads, uint count, struct error *error)
 {
     struct hcd_part *parts = session->status.parts;
     const struct argument arguments[] = {ARG(shuffle->raw.memory), ARG(shuffle->raw.layout),
                                          ARG(count), ARG(session->status_depot.memory)};
-    uint total = 0;
 
     for (uint i = 0, first = 0; i < count; first += parts[i++].count)
         parts[i] = (struct hcd_part){first, (uint)(heads[i].end - heads[i].begin),
@@ -96,11 +95,9 @@ static bool sort_heads(struct session *session, struct merger *merger, struct sh
         !session_launch(session, "hcd_cut", count, arguments, COUNT_OF(arguments), error) ||
         !session_read_status(session, error))
         return false;
-    for (uint i = 0; i < count; i++) {
+    for (uint i = 0; i < count; i++)
         merger->taken[heads[i].run - (session->runs + merger->first)] += parts[i].taken;
-        total += parts[i].taken;
-    }
-    return shuffle_sort(session, shuffle, total, 1, &merger->merged, error);
+    return shuffle_merge(session, shuffle, count, &merger->merged, error);
 }
 
 bool merger_step(struct session *session, struct merger *merger, struct shuffle *shuffle,
@@ -119,7 +116,7 @@ bool merger_step(struct session *session, struct merger *merger, struct shuffle 
 
     size_t count = find_heads(session, merger, heads);
     if (count > 0)
-        return sort_heads(session, merger, shuffle, heads, (uint)count, error);
+        return merge_heads(session, merger, shuffle, heads, (uint)count, error);
     replace_runs(session, merger);
     return true;
 }

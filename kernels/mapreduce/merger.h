@@ -1,6 +1,6 @@
 /*
  * The merger: makes one run of the session's. Only the device knows the keys' order and how to
- * combine, so the heads of neighbouring runs are sorted together there, as far as that is final.
+ * combine, so the heads of neighbouring runs are merged there, as far as that is final.
  */
 #pragma once
 

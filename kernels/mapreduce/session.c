@@ -116,6 +116,7 @@ void session_close(struct session *session)
     for (size_t i = 0; i < session->run_count; i++)
         run_clear(&session->runs[i]);
     free(session->runs);
+    tape_clear(&session->image);
     free(session->setup);
 }
 

@@ -57,6 +57,7 @@ struct session {
     bool is_sending; /* the driver may still be reading that */
     struct depot status_depot, params, scratch;
     struct depot raw, ready; /* batches */
+    struct tape image;       /* of the raw one, on its way there */
 
     struct run *runs;
     size_t run_count;

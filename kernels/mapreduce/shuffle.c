@@ -2,6 +2,7 @@
 
 #define LEAST_CPU_SPAN 1024
 #define GATHERED_TOGETHER 4
+#define LEAST_AWAITED_ENTRIES (128 * KIB) /* all passes over fewer fit an errand's time */
 
 bool shuffle_is_busy(const struct shuffle *shuffle)
 {
@@ -9,20 +10,21 @@ bool shuffle_is_busy(const struct shuffle *shuffle)
            production_has_more(&shuffle->outflow);
 }
 
-bool shuffle_sort(struct session *session, struct shuffle *shuffle, uint count, uint block,
-                  struct run *target, struct error *error)
+static bool begin_sort(struct session *session, struct shuffle *shuffle, uint count, uint block,
+                       struct run *target, struct error *error)
 {
     uint cpu_span = MAX(CEIL_DIV(count, session->budget.writers), LEAST_CPU_SPAN);
     const struct argument arguments[] = {ARG(shuffle->raw.memory),
                                          ARG(shuffle->raw.layout),
                                          ARG(shuffle->count),
                                          ARG(shuffle->span),
+                                         ARG(shuffle->width),
                                          ARG(shuffle->entries[0].memory),
                                          ARG(session->status_depot.memory)};
 
     shuffle->count = count;
     shuffle->span = session->form.is_cpu ? ROUND_UP(cpu_span, HCD_SORTED_BLOCK) : HCD_SORTED_BLOCK;
-    shuffle->width = HCD_SORTED_BLOCK;
+    shuffle->width = shuffle->part_count > 0 ? 1 : HCD_SORTED_BLOCK;
     shuffle->block = block;
     shuffle->target = target;
     shuffle->is_sorting = true;
@@ -35,6 +37,17 @@ bool shuffle_sort(struct session *session, struct shuffle *shuffle, uint count, 
                           COUNT_OF(arguments), error);
 }
 
+bool shuffle_merge(struct session *session, struct shuffle *shuffle, uint part_count,
+                   struct run *target, struct error *error)
+{
+    uint count = 0;
+
+    for (uint i = 0; i < part_count; i++)
+        count += session->status.parts[i].taken;
+    shuffle->part_count = part_count;
+    return begin_sort(session, shuffle, count, 1, target, error);
+}
+
 static bool merge_lists(struct session *session, struct shuffle *shuffle, struct error *error)
 {
     struct depot from = shuffle->entries[0], to = shuffle->entries[1];
@@ -44,6 +57,8 @@ static bool merge_lists(struct session *session, struct shuffle *shuffle, struct
                                          ARG(shuffle->count),
                                          ARG(shuffle->span),
                                          ARG(width),
+                                         ARG(shuffle->part_count),
+                                         ARG(session->status_depot.memory),
                                          ARG(from.memory),
                                          ARG(to.memory)};
 
@@ -52,7 +67,7 @@ static bool merge_lists(struct session *session, struct shuffle *shuffle, struct
     shuffle->width *= 2;
     return session_launch(session, "hcd_merge", CEIL_DIV(shuffle->count, shuffle->span), arguments,
                           COUNT_OF(arguments), error) &&
-           engine_wait(session->call, error);
+           (shuffle->count < LEAST_AWAITED_ENTRIES || engine_wait(session->call, error));
 }
 
 static bool gather(struct session *session, struct shuffle *shuffle, struct error *error)
@@ -87,8 +102,8 @@ static bool take_batch(struct session *session, struct shuffle *shuffle, struct 
 
     uint count = (uint)shuffle->raw.amount.pairs;
     session->status.parts[0] = (struct hcd_part){.count = count, .taken = count};
-    return shuffle_sort(session, shuffle, count, has_many_tables ? HCD_FOLDED_BLOCK : 1, run,
-                        error);
+    shuffle->part_count = 0;
+    return begin_sort(session, shuffle, count, has_many_tables ? HCD_FOLDED_BLOCK : 1, run, error);
 }
 
 bool shuffle_step(struct session *session, struct shuffle *shuffle, struct error *error)
@@ -100,8 +115,10 @@ bool shuffle_step(struct session *session, struct shuffle *shuffle, struct error
                batch_download(session, &ready, shuffle->target, error);
     if (!shuffle->is_sorting)
         return take_batch(session, shuffle, error);
-    return shuffle->width < shuffle->count ? merge_lists(session, shuffle, error)
-                                           : gather(session, shuffle, error);
+
+    uint whole = shuffle->part_count > 0 ? shuffle->part_count : shuffle->count;
+    return shuffle->width < whole ? merge_lists(session, shuffle, error)
+                                  : gather(session, shuffle, error);
 }
 
 void shuffle_release(struct session *session, struct shuffle *shuffle)

@@ -11,7 +11,9 @@ struct shuffle {
     /* Sorting the raw batch */
     struct batch raw;
     struct depot entries[2]; /* the first holds sorted lists of `width` */
-    uint count, span, width, block;
+    uint part_count;         /* unless it is 0, `width` counts parts rather than entries */
+    uint count, span, width;
+    uint block; /* above 1, a key may have so many values that they are first combined in blocks */
     bool is_sorting;
 
     /* What these come to is appended to the target. */
@@ -23,12 +25,9 @@ struct shuffle {
 bool shuffle_is_busy(const struct shuffle *shuffle);
 bool shuffle_step(struct session *session, struct shuffle *shuffle, struct error *error);
 
-/*
- * Begins to sort the pairs of the raw batch that the status's parts take. With `block` above 1, a
- * key may have so many values that they are first combined in blocks.
- */
-bool shuffle_sort(struct session *session, struct shuffle *shuffle, uint count, uint block,
-                  struct run *target, struct error *error);
+/* Begins to merge what is taken from the status's parts of the raw batch, each of them sorted. */
+bool shuffle_merge(struct session *session, struct shuffle *shuffle, uint part_count,
+                   struct run *target, struct error *error);
 
 /* Frees the memory for sorting. */
 void shuffle_release(struct session *session, struct shuffle *shuffle);

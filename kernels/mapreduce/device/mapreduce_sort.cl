@@ -125,9 +125,9 @@ kernel void hcd_cut(HCD_BATCH_ARGUMENTS, uint parts, global struct hcd_status *s
     status->parts[own].taken = low;
 }
 
-/* Makes entries for the pairs that are taken from the parts, sorted within each block. */
-kernel void hcd_enter(HCD_BATCH_ARGUMENTS, uint count, uint span, global struct hcd_entry *entries,
-                      global const struct hcd_status *status)
+/* Makes entries for the pairs that are taken from the parts, and sorts each `block` of them. */
+kernel void hcd_enter(HCD_BATCH_ARGUMENTS, uint count, uint span, uint block,
+                      global struct hcd_entry *entries, global const struct hcd_status *status)
 {
     struct hcd_batch batch = hcd_batch_of(from, layout);
     global const struct hcd_part *part = status->parts;
@@ -139,7 +139,7 @@ kernel void hcd_enter(HCD_BATCH_ARGUMENTS, uint count, uint span, global struct 
 
         struct hcd_entry entry = hcd_entry_for(batch.keys, part->first + i - passed);
         uint at = i;
-        for (; at % HCD_SORTED_BLOCK > 0 && hcd_precedes(batch, entry, entries[at - 1]); at--)
+        for (; (at & (block - 1)) > 0 && hcd_precedes(batch, entry, entries[at - 1]); at--)
             entries[at] = entries[at - 1];
         entries[at] = entry;
     }
@@ -163,19 +163,38 @@ HCD_INLINE uint hcd_split(struct hcd_batch batch, global const struct hcd_entry 
     return low;
 }
 
-/* Merges each two sorted lists of `width` entries. A work-item makes `span` of the output. */
-kernel void hcd_merge(HCD_BATCH_ARGUMENTS, uint count, uint span, uint width,
+/* Where the two lists around `at` start and end. Each is `width` entries, or that many parts. */
+HCD_INLINE uint3 hcd_lists_around(uint at, uint count, uint width, uint part_count,
+                                  global const struct hcd_part *parts)
+{
+    uint3 bounds = 0;
+
+    if (part_count == 0)
+        return min((at & ~(2 * width - 1)) + (uint3)(0, width, 2 * width), (uint3)count);
+    for (uint i = 0; i < part_count && (bounds.z <= at || (i & (2 * width - 1)) > 0); i++) {
+        if ((i & (2 * width - 1)) == 0)
+            bounds.x = bounds.z;
+        bounds.z += parts[i].taken;
+        if ((i & width) == 0)
+            bounds.y = bounds.z;
+    }
+    return bounds;
+}
+
+/* Merges each two sorted lists. A work-item makes `span` of the output. */
+kernel void hcd_merge(HCD_BATCH_ARGUMENTS, uint count, uint span, uint width, uint part_count,
+                      global const struct hcd_status *status,
                       global const struct hcd_entry *entries, global struct hcd_entry *merged)
 {
     struct hcd_batch batch = hcd_batch_of(from, layout);
     uint at = min(get_global_id(0) * span, (size_t)count), end = min(at + span, count);
 
     while (at < end) {
-        uint first = at & ~(2 * width - 1);
-        uint middle = min(first + width, count), last = min(middle + width, count);
-        uint stop = min(last, end);
+        uint3 bounds = hcd_lists_around(at, count, width, part_count, status->parts);
+        uint first = bounds.x, middle = bounds.y, last = bounds.z, stop = min(last, end);
 
-        if (middle == last || !hcd_precedes(batch, entries[middle], entries[middle - 1])) {
+        if (first == middle || middle == last ||
+            !hcd_precedes(batch, entries[middle], entries[middle - 1])) {
             for (; at < stop; at++)
                 merged[at] = entries[at];
             continue;
