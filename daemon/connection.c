@@ -10,6 +10,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <sys/socket.h>
 
 /* Past any of these, the client has to wait until some of its requests are answered and read. */
 #define MAX_REQUESTS 4096
@@ -91,18 +92,26 @@ void connection_close(struct connection *connection)
 void connection_finish(struct connection *connection, const struct error *reason)
 {
     connection->is_finishing = true;
+    connection->is_discarding = false;
     leases_fail_waiting(connection, reason);
     connection_stir(connection);
+}
+
+static void send_error(struct connection *connection, uint64_t msgid, const struct error *error)
+{
+    struct request *request = request_new(connection, &(struct message){0});
+
+    if (!request)
+        return;
+    request->msgid = msgid;
+    request_fail(request, error);
 }
 
 void connection_dismiss(struct connection *connection, const struct error *reason)
 {
     if (connection->is_closed || connection->is_broken)
         return;
-
-    struct request *request = request_new(connection, &(struct message){0});
-    if (request)
-        request_fail(request, reason);
+    send_error(connection, 0, reason);
     connection->is_finishing = connection->is_broken = true;
     connection_stir(connection);
 }
@@ -194,6 +203,21 @@ static void count_partial_bytes(struct connection *connection)
     connection->partial_bytes = held;
 }
 
+/*
+ * Refuses the message that has begun to arrive, and with it the rest of the stream. Closing now
+ * would show a client that is still sending only a broken pipe, and not the reason.
+ */
+static void refuse_stream(struct connection *connection, const struct error *reason)
+{
+    struct channel *channel = &connection->channel;
+
+    send_error(connection, envelope_peek_msgid(channel_held_bytes(channel), channel_held(channel)),
+               reason);
+    channel_discard(channel);
+    count_partial_bytes(connection);
+    connection->is_finishing = connection->is_discarding = true;
+}
+
 /* Starts the requests that have arrived whole. Returns whether it is ready for more bytes. */
 static bool take_requests(struct connection *connection)
 {
@@ -207,7 +231,7 @@ static bool take_requests(struct connection *connection)
         if (status == CHANNEL_AGAIN)
             return true;
         if (status != CHANNEL_OK) {
-            connection_dismiss(connection, &error);
+            refuse_stream(connection, &error);
             break;
         }
 
@@ -245,7 +269,9 @@ static void receive(struct connection *connection)
     struct error error;
     enum channel_status status = channel_receive(channel, &error);
 
-    if (status == CHANNEL_OK) {
+    if (status == CHANNEL_OK && connection->is_discarding) {
+        channel_discard(channel);
+    } else if (status == CHANNEL_OK) {
         connection->heard = uv_now(&connection->server->loop);
         take_requests(connection);
         bound_partial_bytes(connection->user);
@@ -253,9 +279,10 @@ static void receive(struct connection *connection)
         connection_dismiss(connection, &error);
     } else if (status == CHANNEL_CLOSED && channel_held(channel) > 0) {
         error.code = ERROR_BAD_MESSAGE;
-        connection_dismiss(connection, &error);
+        refuse_stream(connection, &error);
     } else if (status == CHANNEL_CLOSED) {
         connection->is_finishing = true;
+        connection->is_discarding = false;
         connection->is_broken = connection_is_remote(connection);
     }
 }
@@ -269,7 +296,7 @@ static void on_ready(uv_poll_t *poll, int status, int events)
         connection->turn_nanoseconds = 0;
     if (status < 0 || (events & (HANG_UP | UV_DISCONNECT)))
         connection_close(connection);
-    else if ((events & UV_READABLE) && take_requests(connection))
+    else if ((events & UV_READABLE) && (connection->is_discarding || take_requests(connection)))
         receive(connection);
 }
 
@@ -278,7 +305,7 @@ static void on_ready(uv_poll_t *poll, int status, int events)
 static void watch(struct connection *connection)
 {
     int gone = connection_is_remote(connection) ? UV_DISCONNECT : HANG_UP;
-    int events = wants_requests(connection) ? UV_READABLE : gone;
+    int events = connection->is_discarding || wants_requests(connection) ? UV_READABLE : gone;
 
     if (connection->channel.out.unsent > 0)
         events |= UV_WRITABLE;
@@ -292,11 +319,14 @@ static void serve_open(struct connection *connection)
     struct error error;
     enum channel_status status = channel_flush(&connection->channel, &error);
     bool is_done = connection->is_finishing && status == CHANNEL_OK && !connection->request_count;
+    bool is_lost = connection->is_broken || status == CHANNEL_CLOSED || status == CHANNEL_FAILED;
 
-    if (is_done || connection->is_broken || status == CHANNEL_CLOSED || status == CHANNEL_FAILED) {
+    if (is_lost || (is_done && !connection->is_discarding)) {
         connection_close(connection);
         return;
     }
+    if (is_done)
+        shutdown(connection->channel.socket, SHUT_WR);
     if (connection->is_finishing)
         leases_release_held(connection); /* the client no longer can */
     take_requests(connection);

@@ -36,6 +36,23 @@ bool envelope_open(struct envelope *envelope, const msgpack_object *root, struct
     return true;
 }
 
+uint64_t envelope_peek_msgid(const char *bytes, size_t size)
+{
+    enum { LIST_OF_4 = 0x94, LAST_FIXINT = 0x7f, UINT_8 = 0xcc, UINT_64 = 0xcf };
+    const uint8_t *head = (const uint8_t *)bytes;
+    uint64_t msgid = 0;
+
+    if (size < 3 || head[0] != LIST_OF_4 || head[1] != RPC_REQUEST)
+        return 0;
+    if (head[2] < UINT_8 || head[2] > UINT_64)
+        return head[2] <= LAST_FIXINT ? head[2] : 0;
+
+    size_t end = 3 + ((size_t)1 << (head[2] - UINT_8));
+    for (size_t i = 3; i < end && end <= size; i++)
+        msgid = msgid << 8 | head[i];
+    return msgid;
+}
+
 void envelope_pack_reply(msgpack_packer *packer, uint64_t msgid)
 {
     msgpack_pack_array(packer, 4);

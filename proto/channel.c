@@ -130,6 +130,15 @@ enum channel_status channel_receive(struct channel *channel, struct error *error
     return status;
 }
 
+void channel_discard(struct channel *channel)
+{
+    while (channel->in.fd_count > 0)
+        close(channel->in.fds[--channel->in.fd_count].fd);
+    free(channel->in.bytes);
+    channel->in.bytes = NULL;
+    channel->in.start = channel->in.end = channel->in.capacity = 0;
+}
+
 /* Takes the first `size` bytes. A large message gets the buffer itself, and the rest is copied. */
 static char *take_bytes(struct channel *channel, size_t size)
 {
@@ -163,7 +172,7 @@ enum channel_status channel_frame(struct channel *channel, struct message *messa
     if (held == 0)
         return CHANNEL_AGAIN;
     enum scan_status status =
-        scan_message(&channel->in.scan, channel->in.bytes + channel->in.start, held, error);
+        scan_message(&channel->in.scan, channel_held_bytes(channel), held, error);
     if (status != SCAN_COMPLETE)
         return status == SCAN_PARTIAL ? CHANNEL_AGAIN : CHANNEL_FAILED;
 
@@ -444,9 +453,7 @@ void channel_close(struct channel *channel)
         channel->cipher->free(channel);
     list_for_each (chunk, &channel->out.chunks, struct chunk, link)
         drop_chunk(channel, chunk);
-    for (size_t i = 0; i < channel->in.fd_count; i++)
-        close(channel->in.fds[i].fd);
-    free(channel->in.bytes);
+    channel_discard(channel);
     if (channel->socket >= 0)
         close(channel->socket);
     channel_init(channel, -1);

@@ -85,6 +85,15 @@ static inline size_t channel_held(const struct channel *channel)
     return channel->in.end - channel->in.start;
 }
 
+/* Those bytes, if there are any. */
+static inline const char *channel_held_bytes(const struct channel *channel)
+{
+    return channel->in.bytes + channel->in.start;
+}
+
+/* Drops them, with their descriptors. No message can be taken afterwards. */
+void channel_discard(struct channel *channel);
+
 /* One read of bounded size. Take all complete messages before reading again. */
 enum channel_status channel_receive(struct channel *channel, struct error *error);
 

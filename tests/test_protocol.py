@@ -28,7 +28,7 @@ BROKEN = {
     "a number for a method": (msgpack.packb([0, 9, 5, []]), 9, "bad_message"),
     "a map for params": (msgpack.packb([0, 9, "status", {}]), 9, "bad_message"),
     "four billion values": (b"\xdd\xff\xff\xff\xff", 0, "too_large"),
-    "four billion bytes": (b"\x94\x00\x01\xa3run\x91\xc6\xff\xff\xff\xff", 0, "too_large"),
+    "four billion bytes": (b"\x94\x00\x01\xa3run\x91\xc6\xff\xff\xff\xff", 1, "too_large"),
     "deep nesting": (b"\x91" * 100, 0, "too_large"),
 }
 
@@ -49,7 +49,17 @@ def test_a_message_that_is_cut_off_is_reported(client):
     client.write(request(1, "run", {"op": "gemm"})[:-3])
     client.socket.shutdown(socket.SHUT_WR)
     with refused("bad_message", "middle of a message"):
-        client.result(0)
+        client.result(1)
+
+
+@pytest.mark.parametrize("msgid", [5, 200, 70000, 2**40])
+def test_the_sender_of_an_oversized_message_gets_to_read_the_error(client, msgid):
+    client.socket.settimeout(60)
+    client.socket.sendall(request(msgid, "array.write", "A", 0, bytes(64 << 20)))
+    client.socket.setblocking(False)
+    client.wait_until_closed()
+    with refused("too_large", "64.0 MiB"):
+        client.result(msgid)
 
 
 def test_a_message_may_come_a_byte_at_a_time(client):
