@@ -57,6 +57,31 @@ static bool parse_placement(const msgpack_object *map, struct view *view, struct
     return true;
 }
 
+static bool check_list(const msgpack_object *value, const struct view *view, int depth,
+                       struct error *error)
+{
+    if (!is_list(value))
+        return error_set(error, ERROR_BAD_SHAPE, "there is %s where the shape %s needs a list",
+                         value_type_name(value), view_shape_text(view).text);
+    if (value->via.array.size != view->shape[depth])
+        return error_set(error, ERROR_BAD_SHAPE,
+                         "a list has %u items where the shape %s needs %" PRId64,
+                         value->via.array.size, view_shape_text(view).text, view->shape[depth]);
+    return true;
+}
+
+/* Or else a slip in a typed matrix's first row would be blamed on the operation's other arrays. */
+static bool check_first_rows(const struct array_spec *spec, struct error *error)
+{
+    const uint32_t most_rows = 256;
+    const msgpack_object_array *rows = &spec->data->via.array;
+
+    for (uint32_t i = 1; i < MIN(rows->size, most_rows); i++)
+        if (!check_list(&rows->ptr[i], &spec->view, 1, error))
+            return false;
+    return true;
+}
+
 /* The first item at each depth gives the shape; array_fill checks the others against it. */
 static bool parse_nested(const msgpack_object *value, struct array_spec *spec, struct error *error)
 {
@@ -71,7 +96,8 @@ static bool parse_nested(const msgpack_object *value, struct array_spec *spec, s
         shape[rank] = value->via.array.size;
         value = shape[rank] > 0 ? value->via.array.ptr : NULL;
     }
-    return view_dense(&spec->view, DTYPE_FLOAT64, rank, shape, ORDER_C, error);
+    return view_dense(&spec->view, DTYPE_FLOAT64, rank, shape, ORDER_C, error) &&
+           (rank < 2 || check_first_rows(spec, error));
 }
 
 bool array_check_data(const struct array_spec *spec, struct error *error)
@@ -242,13 +268,8 @@ static bool fill_nested(const msgpack_object *value, const struct view *view, in
 {
     if (depth == view->rank)
         return store_element(value, view->dtype, elements, index, error);
-    if (!is_list(value))
-        return error_set(error, ERROR_BAD_SHAPE, "there is %s where the shape %s needs a list",
-                         value_type_name(value), view_shape_text(view).text);
-    if (value->via.array.size != view->shape[depth])
-        return error_set(error, ERROR_BAD_SHAPE,
-                         "a list has %u items where the shape %s needs %" PRId64,
-                         value->via.array.size, view_shape_text(view).text, view->shape[depth]);
+    if (!check_list(value, view, depth, error))
+        return false;
     for (uint32_t i = 0; i < value->via.array.size; i++)
         if (!fill_nested(&value->via.array.ptr[i], view, depth + 1, elements,
                          index + i * view->strides[depth], error))

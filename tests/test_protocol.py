@@ -96,6 +96,7 @@ REFUSALS = [
     (["run", job("gemm", a=A, b=np.ones((3, 2), np.float32))], "bad_shape", "3x2"),
     (["run", job("gemm", a=A, b=A.astype(float))], "bad_type", "float64"),
     (["run", job("transpose", a=[[1, 2], [3]])], "bad_shape", "1 items"),
+    (["run", job("gemm", a=[[1], [2, 3]], b=[[1], [2]])], "bad_shape", "a: a list has 2 items"),
     (["run", job("transpose", a={"file": "a.npy"})], "bad_argument", "opens no file"),
     (["run", job("transpose", a=Ref("absent"))], "not_found", "absent"),
     (["run", job("transpose", a=Ref(2**64 - 1))], "not_found", 2**64 - 1),
