@@ -67,8 +67,7 @@ static bool read_argument(const struct reader *reader, const msgpack_object_kv *
                error_context(error, "%s", op->operands[index].name);
 
     const struct param_spec *param = op_param(op, name->ptr, name->size, error);
-    return param && (!is_given || call_set_param(call, param, &argument->val, error) ||
-                     error_context(error, "%s", op->name));
+    return param && (!is_given || call_set_param(call, param, &argument->val, error));
 }
 
 static bool complete_call_operand(const struct reader *reader, int index, struct error *error)

@@ -1,6 +1,7 @@
 #include "proto/op.h"
 
 #include "proto/ops/ops.h"
+#include "proto/procedure.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -19,6 +20,9 @@ bool op_find(const char *name, size_t length, enum op_id *id, struct error *erro
     char known[LIMIT_ERROR_BYTES] = "";
     for (size_t i = 0; i < OP_COUNT; i++)
         text_append(known, sizeof known, "%s%s", i ? ", " : "", op_table[i].name);
+    for (enum procedure_id procedure = 0; procedure < PROCEDURE_COUNT; procedure++)
+        if (procedure != PROCEDURE_SPMV) /* BLAS has that name too */
+            text_append(known, sizeof known, ", %s", procedure_get(procedure)->name);
     return error_set(error, ERROR_UNKNOWN_OP, "unknown operation \"%.*s\"; the operations are %s",
                      (int)MIN(length, 64), name, known);
 }

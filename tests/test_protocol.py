@@ -90,6 +90,7 @@ REFUSALS = [
     (["run", 5], "bad_argument", "an integer"),
     (["run", {"args": {}}], "bad_argument", "op"),
     (["run", job("gemmm")], "unknown_op", "gemmm"),
+    (["run", job("map_reduce")], "unknown_op", "mapreduce"),
     (["run", job("gemm", a=A, b=A) | {"colour": 1}], "bad_argument", "colour"),
     (["run", job("gemm", a=A, b=A, gamma=1)], "bad_argument", "gamma"),
     (["run", job("gemm", a=A)], "bad_argument", '"b"'),
@@ -127,6 +128,12 @@ def test_a_bad_request_is_refused_and_the_connection_carries_on(client, call, co
     with refused(code, word):
         client.call(*call)
     assert np.array_equal(client.run("transpose", a=A)["outputs"]["b"], A.T)
+
+
+def test_an_error_names_its_operation_once(client):
+    with pytest.raises(RpcError) as caught:
+        client.run("gemm", a=A, b=A, transa="X")
+    assert str(caught.value).count("gemm") == 1
 
 
 def mutate(value, rng):
