@@ -19,8 +19,20 @@ uint64_t devices_all(const struct devices *devices)
     return UINT64_MAX >> (LIMIT_DEVICES - devices->count);
 }
 
-bool devices_match(const struct devices *devices, const msgpack_object *value, uint64_t *matches,
-                   struct error *error)
+/* What follows a class's name at the start of the word, or NULL if there is none. */
+static const char *after_class(const char *word)
+{
+    for (enum device_class class = 0; class < CLASS_COUNT; class++) {
+        const char *name = device_class_name(class);
+
+        if (strncasecmp(word, name, strlen(name)) == 0)
+            return word + strlen(name);
+    }
+    return NULL;
+}
+
+bool devices_match(const struct devices *devices, const msgpack_object *value, bool may_lack_class,
+                   uint64_t *matches, struct error *error)
 {
     char word[64];
     char known[LIMIT_ERROR_BYTES / 2] = "";
@@ -32,12 +44,16 @@ bool devices_match(const struct devices *devices, const msgpack_object *value, u
         if (strcasecmp(word, devices->all[i].id) == 0 ||
             strcasecmp(word, device_class_name(devices->all[i].class)) == 0)
             *matches |= DEVICE_BIT(i);
-    if (*matches)
+
+    const char *number = after_class(word);
+    if (*matches || (may_lack_class && number && !number[0]))
         return true;
+
+    bool could_exist = number && !number[strspn(number, "0123456789")];
     for (int i = 0; i < devices->count; i++)
         text_append(known, sizeof known, "%s%s", i ? ", " : "", devices->all[i].id);
-    return error_set(error, ERROR_NO_DEVICE, "there is no device \"%s\"; the devices are %s", word,
-                     known);
+    return error_set(error, could_exist ? ERROR_NO_DEVICE : ERROR_BAD_ARGUMENT,
+                     "there is no device \"%s\"; the devices are %s", word, known);
 }
 
 void devices_pack_field(const struct devices *devices, msgpack_packer *packer, const char *key,

@@ -38,9 +38,9 @@ void devices_close(struct server *server);
 
 bool devices_have_started(const struct server *server);
 
-/* The devices that a class or an id stands for. */
-bool devices_match(const struct devices *devices, const msgpack_object *value, uint64_t *matches,
-                   struct error *error);
+/* The devices that a class or an id stands for. Only with `may_lack_class` can there be none. */
+bool devices_match(const struct devices *devices, const msgpack_object *value, bool may_lack_class,
+                   uint64_t *matches, struct error *error);
 uint64_t devices_all(const struct devices *devices);
 
 /* A key, and the list of those devices' ids. */

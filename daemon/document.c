@@ -60,13 +60,14 @@ static bool parse_device(struct document *document, const struct devices *device
         return true;
     }
     if (value->type != MSGPACK_OBJECT_ARRAY)
-        return devices_match(devices, value, &document->devices, error);
+        return devices_match(devices, value, false, &document->devices, error);
     if (value->via.array.size == 0)
         return error_set(error, ERROR_BAD_ARGUMENT, "the list of devices is empty");
     for (uint32_t i = 0; i < value->via.array.size; i++) {
+        bool has_others = document->devices || i + 1 < value->via.array.size;
         uint64_t matches;
 
-        if (!devices_match(devices, &value->via.array.ptr[i], &matches, error))
+        if (!devices_match(devices, &value->via.array.ptr[i], has_others, &matches, error))
             return false;
         document->devices |= matches;
     }

@@ -102,6 +102,8 @@ REFUSALS = [
     (["run", job("transpose", a=Ref("absent"))], "not_found", "absent"),
     (["run", job("transpose", a=Ref(2**64 - 1))], "not_found", 2**64 - 1),
     (["run", job("transpose", a=A, device="gpu7")], "no_device", "cpu0"),
+    (["run", job("transpose", a=A, device="banana")], "bad_argument", "banana"),
+    (["run", job("transpose", a=A, device=["cpu", "gpu7"])], "no_device", "gpu7"),
     (["run", job("transpose", a=A, device=[])], "bad_argument", "empty"),
     (["run", job("transpose", a=A, priority="urgent")], "bad_argument", "urgent"),
     (["run", job("transpose", a=A, timeout=-1)], "bad_argument", "-1"),
@@ -119,7 +121,7 @@ REFUSALS = [
     (["jobs", {"state": "asleep"}], "bad_argument", "asleep"),
     (["hello", {"protocol": 99}], "bad_argument", 99),
     (["hello", {"weight": 0}], "bad_argument", "weight"),
-    (["drain", "gpu7"], "no_device", "gpu7"),
+    (["drain", "gpu7"], "not_found", "gpu7"),
 ]
 
 

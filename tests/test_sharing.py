@@ -115,6 +115,13 @@ def test_a_dsp_gets_only_what_it_can_run(two_vendors, rng):
         assert np.array_equal(result["outputs"]["c"], double @ double)
 
 
+def test_a_list_may_offer_a_class_that_is_absent(client):
+    for devices in (["gpu", "cpu0"], ["cpu0", "dsp"]):
+        assert client.run("transpose", a=[[1]], device=devices)["devices"] == ["cpu0"]
+    with refused("no_device", "cpu0"):
+        client.run("transpose", a=[[1]], device=["gpu", "dsp"])
+
+
 @pytest.mark.parametrize("device", ["gpu", "cpu2"])
 def test_a_job_for_an_absent_device_is_refused(client, device):
     with refused("no_device", device):

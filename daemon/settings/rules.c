@@ -137,7 +137,7 @@ bool config_check_selectors(const struct config *config, struct error *error)
         if (!rule->has_matched && rule->selects != SELECT_ALL)
             text_append(unmatched, sizeof unmatched, "%s\"%s\"", unmatched[0] ? " or " : "",
                         rule->selector);
-    return !unmatched[0] || error_set(error, ERROR_NO_DEVICE, "no device matches %s", unmatched);
+    return !unmatched[0] || error_set(error, ERROR_BAD_ARGUMENT, "no device matches %s", unmatched);
 }
 
 struct config_user config_user(const struct config *config, uid_t uid)
