@@ -141,6 +141,14 @@ def test_named_transpose(submit, put, client, rng, n):
     np.testing.assert_array_equal(client.get(ref), a.T)
 
 
+def test_a_persistent_array_changes_in_place(submit, put, client, rng):
+    a = integers(rng, 3, 5)
+    ref = put("A", a, persist=True)
+    submit("transpose", "@A", "--in-place", "--verify", "-o", "b.npy")
+    assert_file("b.npy", a.T)
+    np.testing.assert_array_equal(client.get(ref), a.T)
+
+
 @pytest.mark.parametrize("n", SIZES)
 def test_stored_jobs(submit, daemon, rng, n):
     a = save("a.npy", integers(rng, n, n))

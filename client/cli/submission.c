@@ -153,12 +153,19 @@ static bool is_needed(const struct operands *operands, int operand)
            (op_get(call->op)->computes || (call->operands[operand].access & ACCESS_READ));
 }
 
-static bool check_in_place(const struct operands *operands, struct error *error)
+/* Only a stored job can write to a persistent array. */
+static bool plan_in_place(struct submission *submission, struct error *error)
 {
-    for (int i = 0; i < LIMIT_OPERANDS; i++)
-        if (operands->is_written[i] && operands->held[i].is_named)
-            return true;
-    return error_set(error, ERROR_BAD_ARGUMENT, NOTHING_IN_PLACE);
+    const struct operands *operands = &submission->operands;
+    bool writes_named = false;
+
+    for (int i = 0; i < LIMIT_OPERANDS; i++) {
+        if (operands->is_written[i] && operands->held[i].is_named) {
+            writes_named = true;
+            submission->is_stored |= hcd_array_is_persistent(operands->held[i].array);
+        }
+    }
+    return writes_named || error_set(error, ERROR_BAD_ARGUMENT, NOTHING_IN_PLACE);
 }
 
 /* Keeps what --verify will need. An input that nobody can change is used where it is. */
@@ -259,7 +266,7 @@ static bool load(struct submission *submission, enum place place, struct error *
     if (!submission->draft.op)
         return cargo_load(&submission->cargo, client, &submission->draft, place, error);
     return operands_load(&submission->operands, client, &submission->draft, place, error) &&
-           (!client_has(client, OPTION_IN_PLACE) || check_in_place(&submission->operands, error));
+           (!client_has(client, OPTION_IN_PLACE) || plan_in_place(submission, error));
 }
 
 bool submission_prepare(struct submission *submission, const struct origin *origin,

@@ -205,6 +205,9 @@ void hcd_array_close(struct hcd_array *array);
 
 uint64_t hcd_array_id(const struct hcd_array *array);
 
+/* Whether it is kept on disk, and so can be written only by a job from hcd_submit. */
+bool hcd_array_is_persistent(const struct hcd_array *array);
+
 /* The whole array. Its `data` points at the first element; a persistent array's is read-only. */
 struct hcd_view hcd_array_view(struct hcd_array *array);
 

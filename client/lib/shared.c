@@ -68,6 +68,8 @@ struct hcd_array *shared_obtain(struct hcd *hcd, struct request *request, bool i
     if (!connection_ask(hcd, request, &reply, error))
         return NULL;
     if (value_uint(value_get(reply.value, "id"), "the array's id", &array.id, error) &&
+        value_bool(value_get(reply.value, "persistent"), "persistent", &array.is_persistent,
+                   error) &&
         sparse_parse_info(reply.value, &array, error) &&
         ((handle = malloc(sizeof *handle)) || error_no_memory(error)) &&
         map_home(&array, &reply.message, error)) {
@@ -161,6 +163,11 @@ uint64_t hcd_array_id(const struct hcd_array *array)
     return array ? array->id : 0;
 }
 
+bool hcd_array_is_persistent(const struct hcd_array *array)
+{
+    return array && array->is_persistent;
+}
+
 struct hcd_view hcd_array_view(struct hcd_array *array)
 {
     return array ? view_export(&array->whole, array->memory, array) : (struct hcd_view){0};
@@ -217,6 +224,7 @@ enum hcd_status hcd_array_name(struct hcd_array *array, const char *name, unsign
     if (!connection_ask(array->hcd, &request, NULL, &cause))
         return status_fail(&cause, error);
     array->is_temporary = false;
+    array->is_persistent |= flags & HCD_PERSIST;
     return HCD_OK;
 }
 
