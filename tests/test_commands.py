@@ -227,6 +227,14 @@ def test_get_sees_the_job_that_it_waited_for(start_daemon):
     assert rows.tolist() == [[1, 4], [2, 5], [3, 6]]
 
 
+def test_a_job_that_is_not_placed_shows_no_prediction(start_daemon):
+    daemon = start_daemon()
+    daemon.hcd("drain", "cpu0")
+    job = daemon.connect().call("submit", {"op": "transpose", "args": {"a": [[1]]}})
+    shown = daemon.hcd("job", job).stdout
+    assert "drained" in shown and "predicted" not in shown
+
+
 def test_stop_returns_once_the_daemon_is_gone(start_daemon):
     daemon = start_daemon()
     daemon.hcd("put", "-", "--name", "kept", "--persist", input="1,2\n")

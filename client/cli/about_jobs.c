@@ -50,7 +50,8 @@ static void print_job(const msgpack_object *job)
     };
 
     table_print_fields(job, fields);
-    explain_print(job);
+    if (!value_get(job, "waiting") || value_get(value_get(job, "explain"), "placement"))
+        explain_print(job);
     table_print_lines(value_get(value_get(job, "error"), "log"));
 }
 
