@@ -29,10 +29,10 @@ struct connection {
 
     struct channel channel;
     uv_poll_t poll;
-    int events;        /* that `poll` watches */
-    bool is_finishing; /* nothing more is read; it closes once all is answered and sent */
+    int events;         /* that `poll` watches */
+    bool is_finishing;  /* nothing more is read; it closes once all is answered and sent */
     bool is_discarding; /* it is finishing, but stays open until the client stops sending */
-    bool is_broken;    /* it closes after one try at sending */
+    bool is_broken;     /* it closes after one try at sending */
     bool is_closed;
     bool has_poll;             /* until libuv lets go of it */
     uint64_t turn_nanoseconds; /* that its requests have taken in this turn of the loop */

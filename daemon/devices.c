@@ -22,7 +22,7 @@ uint64_t devices_all(const struct devices *devices)
 /* What follows a class's name at the start of the word, or NULL if there is none. */
 static const char *after_class(const char *word)
 {
-    for (enum device_class class = 0; class < CLASS_COUNT; class++) {
+    for (enum device_class class = 0; class < CLASS_COUNT; class ++) {
         const char *name = device_class_name(class);
 
         if (strncasecmp(word, name, strlen(name)) == 0)

@@ -12,7 +12,7 @@ struct hcd_array {
     struct mirror *mirror; /* which `memory` belongs to; NULL if it is mapped */
     bool is_temporary;     /* closing the handle removes the array */
     bool is_persistent;
-    bool is_sparse;        /* then `whole` is its bytes, and `csr` tells what lies where in them */
+    bool is_sparse; /* then `whole` is its bytes, and `csr` tells what lies where in them */
     struct csr csr;
 };
 

@@ -171,7 +171,8 @@ static bool find_device(const struct request *request, int *device, struct error
 {
     uint64_t matches;
 
-    if (!devices_match(&request->server->devices, request_param(request, 0), false, &matches, error)) {
+    if (!devices_match(&request->server->devices, request_param(request, 0), false, &matches,
+                       error)) {
         if (error->code == ERROR_NO_DEVICE)
             error->code = ERROR_NOT_FOUND;
         return false;
