@@ -9,9 +9,9 @@ from harness.pairs import SETTINGS, Site
 
 
 def everywhere(*quick, but=()):
-    """Each program costs seconds to build, so all but the `quick` settings wait for a full run."""
+    """A CPU takes seconds to build a program, so settings that are not `quick` need a full run."""
     settings = [
-        pytest.param(name, marks=() if name in quick else pytest.mark.full)
+        pytest.param(name, marks=() if name in (*quick, "gpu") else pytest.mark.full)
         for name in SETTINGS
         if name not in but
     ]

@@ -57,7 +57,7 @@ WEIGHED = """
     }"""
 
 
-@everywhere("cpu", "streamed", "split", "gpu")
+@everywhere("cpu", "streamed", "split", "gpu-streamed")
 def test_reduce_gets_values_in_the_order_of_the_input_and_keys_in_the_users(site, rng):
     count = site.size // 32
     rows = rng.integers([-count // 20, -999], [count // 20, 999], (count, 2))
@@ -95,7 +95,7 @@ def test_what_cannot_fit_the_device_is_named(site):
         site.pairs("grep", b"x" * (9 << 20), pattern="y")
 
 
-@everywhere("gpu")
+@everywhere()
 def test_combine_needs_no_identity(site, rng):
     source = """
         #pragma hcd input records 12

@@ -20,7 +20,7 @@ def counts(*texts):
 
 # wordcount
 
-WORDCOUNT = everywhere("cpu", "streamed", "split", "shaped", "shaped-streamed", "gpu")
+WORDCOUNT = everywhere("cpu", "streamed", "split", "shaped", "shaped-streamed", "gpu-streamed")
 
 
 @WORDCOUNT
@@ -87,7 +87,7 @@ def test_wordcount_past_4_gib_and_2_to_the_32(client):
 # The others
 
 
-@everywhere("cpu", "streamed", "split", "gpu")
+@everywhere("cpu", "streamed", "split", "gpu-streamed")
 def test_grep(site, rng):
     texts = [MARK + random_text(rng, site.size), b"\n\nAaB\r\nno\naab"]
     lines = [

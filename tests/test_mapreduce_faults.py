@@ -50,7 +50,7 @@ def faulty(fault, **keys):
     return {"source": FAULTY, "inputs": [TEXT], "params": {"fault": fault}, **keys}
 
 
-@everywhere("cpu", "gpu")
+@everywhere("cpu")
 def test_a_build_error_has_the_users_file_and_line(site):
     source = "\ufeff" + TYPES + MAP + "\r\nuint combine(uint a, uint b) { return nothing; }\n"
     with pytest.raises(RpcError) as caught:
@@ -68,7 +68,7 @@ def test_a_function_of_the_wrong_type_is_blamed_on_its_own_line(site):
         site.pairs(TYPES + MAP + COMBINE.replace("uint", "float"), TEXT)
 
 
-@everywhere("cpu", "gpu", but=["split", "mixed", "simulated"])
+@everywhere("cpu", but=["split", "mixed", "simulated"])
 def test_a_map_that_emits_differently_the_second_time_fails(site):
     for fault in "fewer", "more", "key", "value":
         with refused("program_failed", "source.cl: map emitted differently the second time"):
@@ -98,7 +98,7 @@ def test_a_compare_that_is_no_order_fails(site):
         site.pairs(TYPES + MAP + "int compare(uint a, uint b) { return -1; }", text)
 
 
-@everywhere("cpu", "gpu")
+@everywhere("cpu")
 def test_a_failure_says_where(site):
     with refused("program_failed", "three is too many (in map at byte 8 of input 1)"):
         site.pairs(FAULTY, b"a", TEXT, fault="fail")

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
-#define UPLOADED_PIECE_BYTES (32 * MIB) /* long enough to hide launches, and soon under way */
+#define UPLOADED_PIECE_BYTES (64 * MIB) /* long enough to hide launches, and soon under way */
 #define WRAPPED_PIECE_BYTES GIB
 #define SAMPLE_BYTES (16 * KIB)
 #define CPU_SLICE_BYTES (32 * KIB)
