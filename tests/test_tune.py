@@ -78,7 +78,7 @@ def test_the_command_names_a_missing_device(daemon):
 @pytest.mark.full
 def test_the_command_checks_each_candidate_and_stores_the_best(start_daemon):
     daemon = start_daemon("--device-memory", "64M", all_drivers=True)
-    outcomes = json.loads(daemon.hcd("tune", "--json", timeout=900).stdout)
+    outcomes = json.loads(daemon.hcd("tune", "--json").stdout)
     stored = {name: device["tuning"] for name, device in daemon.connect().devices().items()}
     assert {each["device"]: each["tuning"] for each in outcomes} == stored
     for outcome in outcomes:
@@ -86,7 +86,7 @@ def test_the_command_checks_each_candidate_and_stores_the_best(start_daemon):
         assert {"gemm", "dot", "gemv"} <= {trial["op"] for trial in trials}
         assert all(trial["speed"] > 0 and not trial["failure"] for trial in trials)
         assert {each["knob"]: each["value"] for each in trials if each["kept"]} == outcome["tuning"]
-    assert "cpu0 now uses" in daemon.hcd("tune", "cpu0", timeout=900).stdout
+    assert "cpu0 now uses" in daemon.hcd("tune", "cpu0").stdout
 
 
 @pytest.mark.full

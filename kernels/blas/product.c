@@ -13,6 +13,9 @@
 #define GPU_DIRECT_PRODUCTS (128 * 128 * 128)
 #define GPU_DIRECT_DEPTH 128
 
+/* A slow DSP's tiles would leave a block all but empty. Both kernels sum in the same order. */
+#define DSP_DIRECT_OUTPUTS (32 * 32)
+
 /* The part of a GPU that a product's blocks must fill, on average over their waves. */
 #define FULL_WAVES 0.9
 
@@ -45,12 +48,16 @@ static bool is_direct(const struct launch *launch, const struct product *product
     const int64_t own[LIMIT_AXES] = {product->c.rows, product->c.columns, product->a.columns};
     const int64_t *extents = product->is_tile ? launch->call->extents : own;
     double outputs = (double)extents[GEMM_M] * (double)extents[GEMM_N];
+    double own_outputs = (double)own[GEMM_M] * (double)own[GEMM_N];
     double depth = (double)extents[GEMM_K];
 
     if (product->a.columns == 0)
         return true;
     if (device_is_cpu(launch->device))
         return outputs * depth <= CPU_DIRECT_PRODUCTS || outputs <= CPU_DIRECT_OUTPUTS;
+    if (launch->device->info.class == CLASS_DSP && own_outputs < outputs &&
+        own_outputs <= DSP_DIRECT_OUTPUTS)
+        return true;
     return outputs * depth <= GPU_DIRECT_PRODUCTS && depth <= GPU_DIRECT_DEPTH;
 }
 

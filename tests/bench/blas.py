@@ -7,7 +7,7 @@ from typing import Any
 from harness import Daemon, Shared
 
 from .cublas import CuBlas
-from .kernels import fastest_openblas, on_device
+from .kernels import fastest_core, on_device, start_openblas
 from .report import Row
 from .rig import PIPELINED, Contender, Rig, Suite, pipeline, race
 from .routines import FLOPS, TRAFFIC, Routines
@@ -43,7 +43,8 @@ def against_openblas(
 ) -> Row:
     c = Shared(routines.c.array.shape, routines.c.array.dtype)
     routines.check_job(name, device["id"])
-    openblas = fastest_openblas(rig, daemon, name, routines, c, device["compute_units"])
+    core = fastest_core(rig, daemon, name, routines, c)
+    openblas = start_openblas(rig, daemon, name, routines, c, core)
     row = compare(routines, device, name, (openblas.description, openblas), 0.8)
     openblas.finish()
     routines.check_result(name, c.array)

@@ -1,7 +1,9 @@
 """GEMM and transpose on one device, with the operands already there."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
+from statistics import geometric_mean
 from typing import Any
 
 import numpy as np
@@ -10,10 +12,15 @@ from harness import Client, Daemon, Shared, job
 from .product import Product, random_matrix
 from .pytorch import TorchProduct
 from .report import Row, duration, processor_fact
-from .rig import Contender, Program, Rig, Suite, pipeline, race
+from .rig import PIPELINED, Contender, Program, Rig, Suite, pipeline, race
 
 # An OpenBLAS that is older than the processor picks slow kernels, so these are tried too.
 CORE_TYPES = {"SkylakeX": "avx512vl", "Cooperlake": "avx512_bf16", "Haswell": "avx2", "Zen": "avx2"}
+
+CPU_GEMM_SIZES = [1024, 512, 2048, 4096]
+
+# Long jobs gain nothing from a long pipeline, so a turn ends after about this many seconds.
+TURN_SECONDS = 0.5
 
 
 def on_device(
@@ -21,8 +28,9 @@ def on_device(
 ) -> tuple[float, float, str]:
     """The seconds of hcd and of its peer when pipelined, and a note with one job's latency."""
     hcd = pipeline(client, document)
-    ours, theirs = race(hcd, peer)
     latency, peer_latency = race(hcd, peer, count=1)
+    count = min(PIPELINED, round(TURN_SECONDS / latency))
+    ours, theirs = race(hcd, peer, count=count) if count > 1 else (latency, peer_latency)
     path = client.call("run", document).get("path")
     notes = f"one job {duration(latency)}, peer {duration(peer_latency)}"
     return ours, theirs, notes + (f"; path {path}" if path else "")
@@ -40,32 +48,44 @@ def gemm_row(
     return Row(work, amount / ours, unit, "≥", target, (name, amount / theirs), notes)
 
 
-def fastest_openblas(
-    rig: Rig, daemon: Daemon, routine: str, product: Product, c: Shared, threads: int
+def start_openblas(
+    rig: Rig, daemon: Daemon, routine: str, product: Product, c: Shared, core: str | None
 ) -> Program:
-    flags = processor_fact("flags").split()
+    threads = rig.devices[rig.ids["cpu"]]["compute_units"]
     arguments = [routine, c.array.dtype, product.n, product.a, product.b, c]
-    env = {"OPENBLAS_L2_SIZE": None, "OPENBLAS_NUM_THREADS": threads}
-    candidates = [
-        rig.program(daemon, "openblas", *arguments, env=env | {"OPENBLAS_CORETYPE": core})
-        for core in [None, *(core for core, flag in CORE_TYPES.items() if flag in flags)]
-    ]
-    fastest = candidates.pop(np.argmin(race(*candidates, count=2, rounds=3)))
-    for slower in candidates:
-        slower.process.kill()
-    return fastest
+    env = {"OPENBLAS_L2_SIZE": None, "OPENBLAS_NUM_THREADS": threads, "OPENBLAS_CORETYPE": core}
+    return rig.program(daemon, "openblas", *arguments, env=env)
+
+
+def fastest_core(rig: Rig, daemon: Daemon, routine: str, product: Product, c: Shared) -> str | None:
+    flags = processor_fact("flags").split()
+    cores = [None, *(core for core, flag in CORE_TYPES.items() if flag in flags)]
+    candidates = [start_openblas(rig, daemon, routine, product, c, core) for core in cores]
+    times = race(*candidates, count=2, rounds=3)
+    for candidate in candidates:
+        candidate.process.kill()
+    return cores[int(np.argmin(times))]
 
 
 def cpu_gemm(rig: Rig, dtype: str) -> Iterator[Row]:
+    """OpenBLAS's core type is chosen at the first size."""
     daemon, device = rig.serve("cpu")
-    product = Product(daemon.connect(), rig.rng, rig.size(2048), dtype)
-    c = Shared(product.c.array.shape, dtype)
-    openblas = fastest_openblas(rig, daemon, "gemm", product, c, device["compute_units"])
-    row = gemm_row(product, device, openblas.description, openblas, 0.85)
-    openblas.finish()
-    product.check()
-    product.error_of(c.array)
-    yield row
+    ratios: list[float] = []
+    for n in CPU_GEMM_SIZES:
+        with daemon.connect() as client:
+            product = Product(client, rig.rng, rig.size(n), dtype)
+            c = Shared(product.c.array.shape, dtype)
+            if not ratios:
+                core = fastest_core(rig, daemon, "gemm", product, c)
+            openblas = start_openblas(rig, daemon, "gemm", product, c, core)
+            row = gemm_row(product, device, openblas.description, openblas, 0.85)
+            openblas.finish()
+            product.check()
+            product.error_of(c.array)
+        ratios.append(row.ratio or 0)
+        yield row if n == 2048 else replace(row, relation="")
+    work = f"{device['id']}, {dtype} GEMM: the geometric mean of those ratios"
+    yield Row(work, geometric_mean(ratios), "×", "≥", 0.95)
 
 
 def gpu_gemm(rig: Rig, dtype: str, target: float) -> Iterator[Row]:
@@ -99,22 +119,24 @@ def transpose_row(
     ours, theirs, notes = on_device(
         client, job("transpose", **refs, device=device, keep=True), peer
     )
-    n = len(a.array)
+    m, n = a.array.shape
     with client.lease(refs["b"], "read"):
-        for i, j in np.ndindex(-(-n // 256), -(-n // 256)):  # in tiles, for the cache's sake
+        for i, j in np.ndindex(-(-m // 256), -(-n // 256)):  # in tiles, for the cache's sake
             rows, columns = slice(256 * i, 256 * i + 256), slice(256 * j, 256 * j + 256)
             assert np.array_equal(a.array[rows, columns], b.array[columns, rows].T), "b is wrong"
     moved = 2 * a.array.nbytes / 1e9
-    work = f"{device}, float32 transpose, {n}²"
+    work = f"{device}, float32 transpose, {m} × {n}"
     return Row(work, moved / ours, "GB/s", "≥", target, (peer.description, moved / theirs), notes)
 
 
 def cpu_transpose(rig: Rig) -> Iterator[Row]:
     daemon, device = rig.serve("cpu")
-    a = random_matrix(rig.rng, rig.size(8192), "float32")
-    b = Shared(a.array.shape, "float32")
-    memcpy = rig.program(daemon, "memcpy", device["compute_units"], a.array.nbytes, a, b)
-    yield transpose_row(daemon.connect(), device["id"], a, b, memcpy, 0.7)
+    for rows, columns, target in (8192, 8192, 0.9), (8191, 8191, 0.6), (5003, 13001, 0.6):
+        a = Shared.of(rig.rng.random((rig.size(rows), rig.size(columns)), np.float32))
+        b = Shared(a.array.T.shape, "float32")
+        memcpy = rig.program(daemon, "memcpy", device["compute_units"], a.array.nbytes, a, b)
+        with daemon.connect() as client:
+            yield transpose_row(client, device["id"], a, b, memcpy, target)
 
 
 def gpu_transpose(rig: Rig) -> Iterator[Row]:
@@ -128,6 +150,8 @@ def gpu_transpose(rig: Rig) -> Iterator[Row]:
 SUITES: dict[str, Suite] = {
     "cpu-sgemm": partial(cpu_gemm, dtype="float32"),
     "cpu-dgemm": partial(cpu_gemm, dtype="float64"),
+    "cpu-cgemm": partial(cpu_gemm, dtype="complex64"),
+    "cpu-zgemm": partial(cpu_gemm, dtype="complex128"),
     "cpu-transpose": cpu_transpose,
     "gpu-sgemm": partial(gpu_gemm, dtype="float32", target=2),
     "gpu-dgemm": partial(gpu_gemm, dtype="float64", target=0.85),
