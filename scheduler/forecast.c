@@ -117,6 +117,7 @@ static void forecast_transfers(const struct sched_job *job, struct forecast *for
     int trip = upload + download > 0 ? CURVE_LADEN_TRIP : CURVE_BARE_TRIP;
 
     forecast->transfer = traffic.write_back_seconds + upload + download;
+    forecast->write_back = traffic.write_back_seconds;
     forecast->replicated = traffic.write_back_seconds +
                            (upload > 0 ? upload * traffic.replicated_uploads / traffic.uploads : 0);
     forecast->trip =

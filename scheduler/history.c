@@ -95,7 +95,7 @@ void curve_record(struct curve *curve, double nominal, double seconds)
 }
 
 bool curve_wants_trial(struct curve *curve, double nominal, double seconds, double hoped,
-                       double predicted)
+                       double predicted, bool reluctant)
 {
     struct bucket *bucket = &curve->buckets[bucket_of(task_nominal(curve, nominal))];
     bool is_untried = bucket->count < TRUSTED_SAMPLES && bucket->trials < FREE_TRIALS;
@@ -104,7 +104,7 @@ bool curve_wants_trial(struct curve *curve, double nominal, double seconds, doub
     double cost = MIN(predicted, ldexp(hoped, bucket->trials));
 
     bucket->passed_over += seconds;
-    if (!is_untried && bucket->passed_over < TRIAL_INTERVAL * cost)
+    if ((!is_untried || reluctant) && bucket->passed_over < TRIAL_INTERVAL * cost)
         return false;
     bucket->passed_over = 0;
     bucket->trials = MIN(bucket->trials + 1, 64);

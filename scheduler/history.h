@@ -34,10 +34,11 @@ void curve_record(struct curve *curve, double nominal, double seconds);
 
 /*
  * Notes that work goes elsewhere for `seconds`, and says whether it should come here instead, to
- * refresh the curve. `hoped` and `predicted` are the best and the likely time here.
+ * refresh the curve. `hoped` and `predicted` are the best and the likely time here. A curve's
+ * first few trials come at once, unless the work is `reluctant` to move.
  */
 bool curve_wants_trial(struct curve *curve, double nominal, double seconds, double hoped,
-                       double predicted);
+                       double predicted, bool reluctant);
 
 /* The stored form: a version byte, then each bucket's samples as float32, with 0 for none. */
 #define CURVE_STORED_BYTES (1 + CURVE_BUCKETS * CURVE_SAMPLES * sizeof(float))

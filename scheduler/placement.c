@@ -219,6 +219,7 @@ static void explore(struct scheduler *scheduler, const struct sched_job *job, st
 
     for (size_t i = 1; i < choice->count; i++) {
         const struct forecast *other = &choice->forecasts[i];
+        bool breaks_chain = other->write_back > best->write_back;
 
         if (other->queue - other->setup + other->hoped > bar)
             continue;
@@ -226,7 +227,7 @@ static void explore(struct scheduler *scheduler, const struct sched_job *job, st
         if (other->setup == 0 && other->queue <= best->queue + seconds &&
             other->hoped <= PROMISING * seconds &&
             curve_wants_trial(&other->kind->curve, other->nominal, seconds, other->hoped,
-                              forecast_run(other))) {
+                              forecast_run(other), breaks_chain)) {
             choose_one(choice, i, "a trial, to measure the device again");
             choice->is_trial = true;
             return;

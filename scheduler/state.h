@@ -397,6 +397,7 @@ struct forecast {
     struct kind *kind;
     double queue, trip, transfer, compute;
     double replicated; /* of the transfer, what a share of the job would need all the same */
+    double write_back; /* of the transfer, what must first come home from other devices */
     double nominal;    /* of the compute */
     double setup;      /* of the queue, what a worker's start and its builds take */
     double hoped;      /* the run, if the device is at least as fast as it should be */

@@ -390,6 +390,26 @@ static void a_chain_stays_with_its_data_and_leaves_no_gaps(void **state)
                    0.99, 1.01);
 }
 
+static void no_early_trial_takes_a_chain_from_its_data(void **state)
+{
+    struct world *world = *state;
+    struct sim_job jobs[20] = {0};
+    struct job_spec spec = {.client = world_add_client(world, 0, 1), .keep = true};
+    struct sim_array *weights = world_add_array(world, 256, 256);
+    struct sim_array *x = weights;
+
+    for (int i = 0; i < 2; i++)
+        world_add_worker(world, CLASS_CPU, MEMORY_BUFFER, 16 * GIB, CPU_FLOPS);
+    for (size_t i = 0; i < COUNT_OF(jobs); i++) {
+        struct sim_array *product = world_add_array(world, 256, 256);
+
+        world_submit_gemm(world, &jobs[i], spec, x, weights, product);
+        world_run(world, world->now + 1);
+        assert_int_equal(jobs[i].facts.devices, jobs[0].facts.devices);
+        x = product;
+    }
+}
+
 static void submit_over(struct world *world, struct sim_job *job, struct job_spec spec,
                         struct sim_array *a, struct view view, struct sim_array *b)
 {
@@ -513,6 +533,7 @@ int main(void)
         scene_test(jobs_avoid_a_failing_device_until_it_is_well),
         scene_test(jobs_fail_when_their_only_device_does),
         scene_test(a_chain_stays_with_its_data_and_leaves_no_gaps),
+        scene_test(no_early_trial_takes_a_chain_from_its_data),
         scene_test(a_job_waits_only_for_the_last_writer_of_each_block),
         scene_test(procedures_share_equally_with_calls),
         scene_test(a_sandbox_that_never_answers_holds_up_nobody),
