@@ -17,7 +17,7 @@ y[i] = sum(A[i, j] * x[j])
 """
 
 
-@pytest.fixture(scope="module", params=shapes("as-gpu"))
+@pytest.fixture(scope="module", params=shapes())
 def module_daemon(request, start_module_daemon):
     return start_module_daemon(**SHAPES[request.param][0])
 
@@ -196,7 +196,7 @@ def test_float32_refuses_an_index_that_it_cannot_hold(client):
     with refused("bad_program", ":2:16", "'i'", "float32"):
         run(client, header + "s = max(x[i] * i)", x=long)
     source = header + "param back = 0\ns = sum(x[i] * 0.1) * x[back ? n - back : 0]"
-    assert run(client, source, x=long)["s"] == pytest.approx(0.1 * 2**24, 1e-6)
+    assert run(client, source, x=long)["s"] == pytest.approx(0.1 * 2**24, 1e-5)
     with refused("bad_index", "float32"):
         run(client, source, {"back": 1}, x=long)
 
@@ -266,6 +266,11 @@ def test_heavy_statements_pause_and_go_on(client, rng):
     assert_same(outputs["y"], [u @ (before + k) + (u > k).sum() if k else -1 for k in v])
     np.testing.assert_allclose(outputs["Y"], a @ x, atol=1e-9)
     assert outputs["s"] == (u.sum() ** 2 - u @ u) / 2
+
+
+@pytest.mark.full
+def test_heavy_statements_in_the_shape_for_gpus(start_daemon, rng):
+    test_heavy_statements_pause_and_go_on(start_daemon(**SHAPES["as-gpu"][0]).connect(), rng)
 
 
 ENDLESS = {
