@@ -77,63 +77,37 @@ INLINE void look_ahead(struct lookahead *ahead)
 }
 
 /*
- * Replaces each lane of `columns` by the one that lies `skews` columns earlier. `before` is the
- * first of the LINE columns that precede them. Blending the two gives each lane the right elements,
- * but rotated; they are then rotated back, one bit of the skew at a time.
+ * Writes `count` cache lines of each of LANES rows, from the line that holds the first column. The
+ * rows are turned into a buffer, from which each can be read at its own skew.
  */
-INLINE void shift_lanes(vector columns[LINE], global const element *before, long stride,
-                        vector skews)
-{
-#pragma unroll
-    for (int i = 1; i < LINE; i++)
-        columns[i] = skews >= (vector)(LINE - i) ? vector_at(before + i * stride) : columns[i];
-#pragma unroll
-    for (int bit = 1; bit < LINE; bit *= 2) {
-        vector next[LINE];
-
-#pragma unroll
-        for (int i = 0; i < LINE; i++)
-            next[i] =
-                (skews & (vector)bit) != (vector)0 ? columns[(i + LINE - bit) % LINE] : columns[i];
-#pragma unroll
-        for (int i = 0; i < LINE; i++)
-            columns[i] = next[i];
-    }
-}
-
-/* Writes `count` cache lines of each of LANES rows, from the line that holds the first column. */
 INLINE void turn_lines(global element *to, global const element *from, struct move move, int count,
                        bool is_skewed, struct lookahead *ahead)
 {
     long stride = move.from.column_stride;
-    union {
-        vector all;
-        element lanes[LANES];
-    } skews;
+    vector rows[LANES][(LINE + SIDE) / LANES];
 
-    for (int i = 0; i < LANES && is_skewed; i++) {
-        skews.lanes[i] = skew_of(to + i * move.to.row_stride);
-        look_ahead(ahead); /* makes up for the extra lines of ragged runs */
+#pragma unroll 1
+    for (int column = is_skewed ? -LINE : 0; column < count * LINE; column += LANES) {
+        vector block[LANES];
+
+        read_block(block, LANES, from + column * stride, stride);
+        turn_block(block, move.flip);
+#pragma unroll
+        for (int i = 0; i < LANES; i++)
+            rows[i][(LINE + column) / LANES] = block[i];
     }
+    for (int i = 0; i < LANES; i++, to += move.to.row_stride) {
+        int skew = skew_of(to);
+        const element *row = (const element *)rows[i] + LINE - skew;
 
-    for (; count > 0; count--, to += LINE, from += LINE * stride) {
-        vector block[LINE];
-
-        read_block(block, LINE, from, stride);
         if (is_skewed)
-            shift_lanes(block, from - LINE * stride, stride, skews.all);
-#pragma unroll
-        for (int i = 0; i < LINE; i += LANES)
-            turn_block(block + i, move.flip);
-#pragma unroll
-        for (int i = 0; i < LANES; i++) {
-            global element *row = to + i * move.to.row_stride;
-            global vector *line = (global vector *)(is_skewed ? row - skew_of(row) : row);
-
+            look_ahead(ahead); /* makes up for the extra lines of ragged runs */
+        for (int line = 0; line < count * LINE; line += LINE) {
             look_ahead(ahead);
 #pragma unroll
-            for (int v = 0; v < LINE / LANES; v++)
-                store_past_cache(block[v * LANES + i], line + v);
+            for (int v = 0; v < LINE; v += LANES)
+                store_past_cache(((const struct loose *)(row + line + v))->value,
+                                 (global vector *)(to - skew + line + v));
         }
     }
 }
@@ -147,11 +121,8 @@ INLINE void turn_band(global element *to, global const element *from, struct mov
     global element *corner = to + layout_index(move.to, row, first);
     global const element *source = from + layout_index(move.from, row, first);
 
-    /* A constant gives each case a loop of its own. */
-    if (is_skewed)
-        turn_lines(corner, source, move, (end - first) / LINE, true, ahead);
-    else
-        turn_lines(corner, source, move, (end - first) / LINE, false, ahead);
+    if (end > first)
+        turn_lines(corner, source, move, (end - first) / LINE, is_skewed, ahead);
 
     bool has_head = first > tile.column, has_tail = tile.column + tile.columns == move.columns;
 
