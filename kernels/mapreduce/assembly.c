@@ -7,9 +7,6 @@
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
-/* What NVIDIA's log calls the whole text. */
-#define UNNAMED "<kernel>:"
-
 extern const char mapreduce_contract_cl[], mapreduce_bytes_cl[], mapreduce_text_cl[],
     mapreduce_fields_cl[], mapreduce_producer_cl[], mapreduce_functions_cl[], mapreduce_heap_cl[],
     mapreduce_own_table_cl[], mapreduce_common_table_cl[], mapreduce_emitter_cl[],
@@ -131,57 +128,6 @@ static void write_framework(FILE *text, const struct session *session)
     fputs("\"\n", text);
 }
 
-static long count_lines(const char *text)
-{
-    long count = 0;
-
-    for (; (text = strchr(text, '\n')); text++)
-        count++;
-    return count;
-}
-
-/* For a driver that ignores #line, or only its name. Returns malloc'd text, or NULL. */
-static char *name_places(const char *log, const char *file, long framework_lines, long user_lines)
-{
-    char *named = NULL, *end;
-    size_t size;
-    FILE *text = open_memstream(&named, &size);
-
-    if (!text)
-        return NULL;
-    for (const char *found; (found = strstr(log, UNNAMED)); log = end) {
-        long line = strtol(found + strlen(UNNAMED), &end, 10);
-        bool is_users = line > framework_lines || line <= user_lines;
-
-        fwrite(log, 1, (size_t)(found - log), text);
-        fprintf(text, "%s:%ld", is_users ? file : "<hcd>",
-                line > framework_lines ? line - framework_lines : line);
-    }
-    fputs(log, text);
-    fclose(text);
-    return named;
-}
-
-static void rewrite_log(struct session *session, const char *const *sources, struct error *error)
-{
-    msgpack_sbuffer *answer = &session->call->answer;
-    const char *file = session->setup->program.file;
-    long framework_lines = count_lines(sources[0]), user_lines = count_lines(sources[1]) + 1;
-    char *log = strndup(answer->size > 0 ? answer->data : "", answer->size);
-    char *named_log = log ? name_places(log, file, framework_lines, user_lines) : NULL;
-    char *message = name_places(error->message, file, framework_lines, user_lines);
-
-    if (named_log && named_log[0]) {
-        msgpack_sbuffer_clear(answer);
-        msgpack_sbuffer_write(answer, named_log, MIN(strlen(named_log), LIMIT_ANSWER_BYTES));
-    }
-    if (message)
-        error_format(error, error->code, "%s", message);
-    free(message);
-    free(named_log);
-    free(log);
-}
-
 bool assembly_build(struct session *session, struct error *error)
 {
     const char *source = (const char *)(session->setup + 1);
@@ -202,8 +148,6 @@ bool assembly_build(struct session *session, struct error *error)
     session->program =
         engine_build(session->call, sources, COUNT_OF(sources),
                      can_inline(session) ? "-cl-std=CL1.2" : "-cl-std=CL1.2 -fno-inline", error);
-    if (!session->program && error->code == ERROR_BUILD_FAILED)
-        rewrite_log(session, sources, error);
     free(framework);
     return session->program;
 }

@@ -4,7 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define JOINED_NAME "input.cl:" /* Oclgrind's for the sources as a whole */
+/* What drivers call the sources as a whole. */
+#define OCLGRIND_NAME "input.cl:"
+#define NVIDIA_NAME "<kernel>:"
+
 #define DIRECTIVE "#line "
 
 struct position {
@@ -29,9 +32,9 @@ static struct position advance(struct position position, const char *text)
     return position;
 }
 
-static struct position locate(const struct blueprint *blueprint, long joined_line)
+static struct position locate(const struct blueprint *blueprint, const char *name, long joined_line)
 {
-    struct position position = {JOINED_NAME, (int)strlen(JOINED_NAME) - 1, 1};
+    struct position position = {name, (int)strlen(name) - 1, 1};
 
     for (size_t i = 0; i < blueprint->count; i++)
         for (const char *text = blueprint->sources[i], *end;
@@ -45,15 +48,15 @@ bool positions_restore(char **log, const struct blueprint *blueprint)
     char *restored = NULL;
     char *rest = *log;
     size_t size;
-    FILE *stream = strstr(rest, JOINED_NAME) == rest ? open_memstream(&restored, &size) : NULL;
+    const char *name = strstr(rest, OCLGRIND_NAME) == rest ? OCLGRIND_NAME : NVIDIA_NAME;
+    FILE *stream = strstr(rest, name) ? open_memstream(&restored, &size) : NULL;
 
     if (!stream)
         return false;
-    for (char *found; (found = strstr(rest, JOINED_NAME));) {
+    for (char *found; (found = strstr(rest, name));) {
         fwrite(rest, 1, (size_t)(found - rest), stream);
 
-        struct position position =
-            locate(blueprint, strtol(found + strlen(JOINED_NAME), &rest, 10));
+        struct position position = locate(blueprint, name, strtol(found + strlen(name), &rest, 10));
         fprintf(stream, "%.*s:%ld", position.file_length, position.file, position.line);
     }
     fputs(rest, stream);

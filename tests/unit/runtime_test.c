@@ -1,6 +1,7 @@
 /* The program cache and the pool of device memory, on the first device. */
 #include "kernels/launch.h"
 #include "kernels/runtime/pool.h"
+#include "kernels/runtime/positions.h"
 #include "kernels/runtime/program.h"
 #include "tests/unit/fleet_rig.h"
 
@@ -174,12 +175,24 @@ static void test_idle_buffers_become_svm_up_to_the_bound(void **state)
     device_close(device);
 }
 
+static void test_nvidias_log_gets_the_lines_of_directives(void **state)
+{
+    const char *sources[] = {"int a;\n#line 1 \"mine.cl\"\n", "\nfloat a;\n"};
+    char *log = strdup("(): Warning\n<kernel>:4:7: error\n<kernel>:1:5: note\n");
+
+    (void)state;
+    assert_true(positions_restore(&log, &(struct blueprint){sources, COUNT_OF(sources), "", NULL}));
+    assert_string_equal(log, "(): Warning\nmine.cl:2:7: error\n<kernel>:1:5: note\n");
+    free(log);
+}
+
 int main(void)
 {
     char folder[PATH_MAX];
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_prestate(test_a_damaged_entry_is_rebuilt, folder),
         cmocka_unit_test(test_failures_are_explained_and_remembered),
+        cmocka_unit_test(test_nvidias_log_gets_the_lines_of_directives),
         cmocka_unit_test(test_idle_blocks_and_scratch_memory_give_way),
         cmocka_unit_test(test_idle_buffers_become_svm_up_to_the_bound),
     };
