@@ -87,7 +87,7 @@ def test_sizes_cut_one_input_into_many(site):
     assert pairs_of(result["outputs"]) == lines
 
 
-@everywhere("streamed", but=["cpu", "split", "shaped", "mixed", "simulated", "gpu"])
+@everywhere(but=["cpu", "split", "shaped", "mixed", "simulated", "gpu"])
 def test_what_cannot_fit_the_device_is_named(site):
     with refused("out_of_memory", "one key has too many"):
         site.pairs(WEIGHED, np.ones((1 << 20, 2), np.int64), weights=np.int8([1]))
@@ -230,7 +230,7 @@ def helped(site, helper, lines):
     return [[value.decode() for value in values] for _, values in grouped(pairs)]
 
 
-@everywhere("cpu")
+@everywhere()
 def test_fields(site, rng):
     cells = ["", "a", " b ", "a long cell of more than sixteen bytes", '"c,d"', '""', '"e ""f"""']
     lines = [",".join(rng.choice(cells, rng.integers(1, 6))) for _ in range(99)]
@@ -242,7 +242,7 @@ def test_fields(site, rng):
     ]
 
 
-@everywhere("cpu")
+@everywhere()
 def test_numbers(site, rng):
     def bits(helper, lines):
         return [None if x == "no" else int(x) % 2**64 for (x,) in helped(site, helper, lines)]

@@ -84,6 +84,13 @@ def test_wordcount_past_4_gib_and_2_to_the_32(client):
     client.remove(ref)
 
 
+@everywhere(but=["streamed", "shaped-streamed", "gpu-streamed", "simulated", "gpu"])
+def test_wordcount_of_words_of_many_megabytes(site):
+    long = b"x" * (20 << 20)
+    text = b" ".join([b"a", long, long + b"y", b"a", long])
+    assert site.pairs("wordcount", text) == counts(text)
+
+
 # The others
 
 
@@ -123,7 +130,7 @@ def histogram(data, bins, limits=None):
     return list(zip(edges[:-1].tolist(), heights.tolist(), strict=True))
 
 
-@everywhere("cpu")
+@everywhere()
 def test_histogram(site, rng):
     x = rng.normal(3, 2, site.size // 32).round(1)
     spoilt = np.append(x, [np.nan, np.inf])
@@ -167,6 +174,13 @@ def test_kmeans_takes_the_steps_of_lloyd(site, rng):
     assert outputs["sizes"].tolist() == sizes.tolist()
     assert outputs["inertia"] == pytest.approx(inertia)
     assert (outputs["steps"], outputs["converged"]) == (2, False)
+
+
+@everywhere(but=["streamed", "shaped-streamed", "gpu-streamed", "simulated"])
+def test_kmeans_of_wide_rows(site, rng):
+    points = rng.integers(0, 256, (3000, 784), np.uint8)
+    outputs = site.outputs("kmeans", points, centers=points[:5], limit=1)
+    np.testing.assert_allclose(outputs["values"], lloyd(points, 1.0 * points[:5])[0], rtol=1e-12)
 
 
 @everywhere("cpu", "split")

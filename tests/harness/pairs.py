@@ -29,9 +29,9 @@ class Setting:
 
 
 SETTINGS = {
-    "cpu": Setting("cpu0", 2 << 20),
+    "cpu": Setting("cpu0", 1 << 20),
     "streamed": Setting("cpu0", 2 << 20, {}, SMALL),
-    "split": Setting("all", 2 << 20, {"cpus": 2}),
+    "split": Setting("all", 1 << 20, {"cpus": 2}),
     "shaped": Setting("gpu0", 1 << 20, {"config": AS_GPU}),
     "shaped-streamed": Setting("gpu0", 1 << 20, {"config": AS_GPU}, SMALL),
     "mixed": Setting("all", 1 << 20, {"config": AS_GPU, "env": {"POCL_DEVICES": "pthread basic"}}),
