@@ -89,6 +89,7 @@ def sweep(faults, work, rng, fault, status, before=lambda: None):
         if not (victim := faults.clear()):
             break
         victims.append(victim)
+        gemm(faults.client, rng)  # which may be the first to notice, and can run again
         work(faults.client, rng)  # nothing lingers
     assert "clEnqueueNDRangeKernel" in victims
     for error in errors:
@@ -106,8 +107,8 @@ def full(*values):
         ("buffer", ONCE, OUT_OF_RESOURCES),
         full("buffer", PROCESS, OUT_OF_RESOURCES),
         full("svm", ONCE, ALLOCATION_FAILURE),
-        full("zero-copy", ONCE, ALLOCATION_FAILURE),
-        full("zero-copy", PROCESS, OUT_OF_RESOURCES),
+        full("auto", ONCE, ALLOCATION_FAILURE),
+        full("auto", PROCESS, OUT_OF_RESOURCES),
     ],
 )
 def test_a_product_survives_the_failure_of_any_call(start_faulty, rng, mode, fault, status):
@@ -117,7 +118,7 @@ def test_a_product_survives_the_failure_of_any_call(start_faulty, rng, mode, fau
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("mode", ["zero-copy", "buffer"])
+@pytest.mark.parametrize("mode", ["auto", "buffer"])
 @pytest.mark.parametrize("fault", [ONCE, PROCESS])
 @pytest.mark.parametrize("work", [axpy, spmv])
 def test_other_work_is_right_or_says_that_it_failed(start_faulty, rng, work, fault, mode):

@@ -1,5 +1,6 @@
 """TCP and TLS: addresses, certificates, the limits on strangers, and arrays in chunks."""
 
+import json
 import os
 import resource
 import socket
@@ -373,28 +374,20 @@ def test_a_client_may_vanish_amid_its_chunks(daemon, client):
 
 @pytest.mark.full
 def test_an_array_past_4_gib(daemon, tmp_path):
-    shape = (65539, 65599)
-    count = shape[0] * shape[1]
-    if daemon.connect().call("status")["memory"]["host_limit"] < 2.5 * count:
-        pytest.skip("needs 21 GiB of memory")
-    marks = np.append(np.arange(0, count, (1 << 22) - 1), count - 1)
-    sent = np.lib.format.open_memmap(tmp_path / "sent.npy", "w+", np.uint8, shape)
-    sent.flat[marks] = marks % 251 + 1
+    count = (1 << 30) + (3 << 20) + 5
+    if daemon.connect().call("status")["memory"]["host_limit"] < 8 * count:
+        pytest.skip("needs 17 GiB of memory")
+    marks = np.append(np.arange(0, count, (1 << 18) - 1), count - 1)
+    sent = np.lib.format.open_memmap(tmp_path / "sent.npy", "w+", np.float32, (count,))
+    sent[marks] = np.arange(len(marks)) + 1
     sent.flush()
-
-    def assert_same(expected):
-        got = np.load(tmp_path / "got.npy", mmap_mode="r")
-        assert got.shape == expected.shape and np.count_nonzero(got) == len(marks)
-        rows, columns = np.divmod(marks, shape[1])
-        at = (rows, columns) if expected.shape == shape else (columns, rows)
-        assert np.array_equal(got[at], expected[at])
-        os.remove(tmp_path / "got.npy")
-
     daemon.hcd("put", tmp_path / "sent.npy", "--name", "huge")
     with Client(daemon.socket) as local:
-        assert local.call("array.read", "huge", count - 9, 9) == sent[-1, -9:].tobytes()
+        assert local.call("array.read", "huge", sent.nbytes - 8, 8) == sent[-2:].tobytes()
     daemon.hcd("get", "huge", "-o", tmp_path / "got.npy")
     daemon.hcd("rm", "huge")
-    assert_same(sent)
-    daemon.hc_submit("transpose", tmp_path / "sent.npy", "-o", tmp_path / "got.npy")
-    assert_same(sent.T)
+    got = np.load(tmp_path / "got.npy", mmap_mode="r")
+    assert np.array_equal(got[marks], sent[marks]) and np.count_nonzero(got) == len(marks)
+    os.remove(tmp_path / "got.npy")
+    found = daemon.hc_submit("iamax", tmp_path / "sent.npy", "--json").stdout
+    assert json.loads(found)["outputs"]["value"] == count - 1
