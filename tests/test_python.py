@@ -40,11 +40,11 @@ def test_every_operation_has_its_method(connection):
 
 
 def routine_cases():
-    """One routine for each way of returning is quick, since every kernel is a build."""
+    """Few are quick, since every kernel is a build."""
     for op in ROUTINES:
         for dtype in "float32", "complex128":
             if dtype in OPERATIONS[op].types:
-                is_quick = op in ("gemm", "swap", "dot") and dtype == "float32"
+                is_quick = op in ("gemm", "dot") and dtype == "float32"
                 yield pytest.param(op, dtype, marks=[] if is_quick else [pytest.mark.full])
 
 
@@ -196,6 +196,7 @@ def test_run_gives_the_whole_result(connection, factors):
     assert connection.request("job", result.id)["seconds"] == result.seconds
 
 
+@pytest.mark.full
 def test_transposes(connection, rng):
     a = integers(rng, 3, 5)
     square, shared = a[:, :3].copy(), connection.array(a)
@@ -334,9 +335,9 @@ def test_a_missing_extra_is_named(sandbox, module, needed):
     assert f"pip install 'hcd[{module}]'" in done.stderr.splitlines()[-1]
 
 
-def test_the_manual(start_daemon, monkeypatch):
+def test_the_manual(daemon, monkeypatch):
     """But for its parts on TensorFlow and Dask, which frameworks/ runs."""
-    monkeypatch.setenv("HCD_SOCKET", str(start_daemon().socket))
+    monkeypatch.setenv("HCD_SOCKET", str(daemon.socket))
     monkeypatch.chdir(ROOT)
     run_manual(None)
     assert doctest.testmod(hcd).failed == 0

@@ -44,6 +44,12 @@ def test_under_the_sanitizers(request):
     run_tests(sys.executable, *flags, *modules, PYTHONMALLOC="malloc", **sanitizer_variables())
 
 
+@pytest.mark.full
+@pytest.mark.skipif(bool(sanitizer_variables()), reason="needs a build without sanitizers")
+def test_the_benchmarks_run():
+    assert run(ROOT / "tests/bench/run", "--shrink", "8", "cpu-python").count(": done") == 2
+
+
 @downloads
 @pytest.mark.parametrize("framework", ["tensorflow", "dask"])
 def test_framework(framework):
