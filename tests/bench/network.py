@@ -56,7 +56,9 @@ def transfer(rig: Rig) -> Iterator[Row]:
     movers[0](1)
     movers[1](1)
     growth = peak_bytes(plain.pid) - before
-    times = race(*movers, stock_upload(plain, size), rig.program(plain, "socket_copy", size), count=1)
+    times = race(
+        *movers, stock_upload(plain, size), rig.program(plain, "socket_copy", size), count=1
+    )
     up, down, secure_up, secure_down, stock, copy = (size / GB / seconds for seconds in times)
     peer, work = ("a plain socket copy", copy), f"{size // MIB:,} MiB over loopback TCP"
     notes = f"TLS {number(secure_up)}; array.write from Python {number(stock)}"
@@ -150,7 +152,9 @@ def nuisance(rig: Rig) -> Iterator[Row]:
     size, daemon = rig.size(60) * MIB, rig.daemon(scheme="tls")
     nuisances = {
         f"{size // MIB} MiB messages of bytes": creating(size, "uint8", bytes(size)),
-        f"{size // MIB} MiB messages of numbers": creating(size // 9, "float64", [0.5] * (size // 9)),
+        f"{size // MIB} MiB messages of numbers": creating(
+            size // 9, "float64", [0.5] * (size // 9)
+        ),
         "a flood of requests": repeating(msgpack.packb([2, "ops", []]) * 10000),
         "a flood of TLS handshakes": shaking_hands,
         "900 silent strangers": sitting_silent,

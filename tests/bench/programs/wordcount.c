@@ -203,7 +203,8 @@ static void repeat(void *context, size_t count)
             struct worker *worker = &contest->workers[i];
 
             worker->contest = contest;
-            require(pthread_create(&worker->thread, NULL, work, worker) == 0, "cannot start a thread");
+            require(pthread_create(&worker->thread, NULL, work, worker) == 0,
+                    "cannot start a thread");
         }
         for (size_t i = 0; i < contest->threads; i++)
             pthread_join(contest->workers[i].thread, NULL);

@@ -1,4 +1,5 @@
-/* Fills a memfd with lines of words, the one of rank r having a probability in proportion to 1/r. */
+/* Fills a memfd with lines of words, the one of rank r having a probability in proportion to 1/r.
+ */
 #include "tests/bench/programs/contender.h"
 
 #include <pthread.h>
@@ -103,7 +104,8 @@ int main(int argc, char **argv)
                                  .begin = text + bytes * i / PARTS,
                                  .end = text + bytes * (i + 1) / PARTS,
                                  .seed = (i + 1) << 40};
-        require(pthread_create(&parts[i].thread, NULL, fill, &parts[i]) == 0, "cannot start a thread");
+        require(pthread_create(&parts[i].thread, NULL, fill, &parts[i]) == 0,
+                "cannot start a thread");
     }
     for (size_t i = 0; i < PARTS; i++)
         pthread_join(parts[i].thread, NULL);
