@@ -21,6 +21,10 @@ if(SKBUILD)
   return()
 endif()
 
+# Only a wheel links this, but every build checks it.
+add_library(hcd_without_tls OBJECT without_tls.c)
+target_link_libraries(hcd_without_tls PRIVATE hcd_client)
+
 file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/hcd hcd/*.py hcd/*.pyi hcd/py.typed)
 foreach(module ${modules})
   add_custom_command(

@@ -86,8 +86,7 @@ static bool compile(struct translation *translation, struct binary *data, struct
     if (clang.tool.version == 15 || clang.tool.version == 16)
         add(&clang, "-Xclang -no-opaque-pointers");
 
-    /* Drivers lack many built-in functions for generic pointers, so the others must be preferred.
-     */
+    /* Drivers lack many built-in functions for generic pointers, so prefer the others. */
     add(&clang, "-cl-no-stdinc -Xclang -finclude-default-header");
     add(&clang, "-D__opencl_c_named_address_space_builtins");
     if (!translation->has_generic_pointers)

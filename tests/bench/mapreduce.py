@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -71,7 +72,7 @@ class WordCount:
 
     def counts(self) -> list[tuple[bytes, int]]:
         keys, offsets = self.output("keys").tobytes(), self.output("key_offsets").tolist()
-        words = [keys[begin:end] for begin, end in zip(offsets, offsets[1:], strict=False)]
+        words = [keys[begin:end] for begin, end in pairwise(offsets)]
         return list(zip(words, self.output("values").tolist(), strict=True))
 
 

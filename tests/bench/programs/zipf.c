@@ -1,5 +1,4 @@
-/* Fills a memfd with lines of words, the one of rank r having a probability in proportion to 1/r.
- */
+/* Fills a memfd with lines of words, in which a word of rank r is 1/r as likely as the first. */
 #include "tests/bench/programs/contender.h"
 
 #include <pthread.h>
