@@ -241,8 +241,7 @@ struct array *array_find(struct user *user, const msgpack_object *ref, struct er
     return array;
 }
 
-/* Stored jobs that are only queued do not count as using it. Those that are loaded hold it twice.
- */
+/* Stored jobs that are only queued do not use it. Those that are loaded hold it twice. */
 static bool is_only_cached(const struct array *array)
 {
     return array->kind != ARRAY_VOLATILE && backing_has_home(array->backing) &&

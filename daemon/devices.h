@@ -1,5 +1,4 @@
-/* Devices: passes the fleet's events to the scheduler, and keeps drains and timings in the store.
- */
+/* Devices: passes the fleet's events to the scheduler, and stores drains and timings. */
 #pragma once
 
 #include "daemon/store/store.h"

@@ -19,8 +19,7 @@ static void drop_given(const struct given *given)
         array_drop(given->parts[i].array);
 }
 
-/* To a call or a procedure, an array goes by the number of the first operand that has it, from 1.
- */
+/* To a call or a procedure, an array goes by its first operand's number, counted from 1. */
 static uint64_t array_number(const struct operands *operands, const struct job_operand *operand)
 {
     return operands_index(operands, operands_first_use(operands, operand)) + 1;

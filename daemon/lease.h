@@ -34,8 +34,7 @@ struct lease *lease_open(struct request *request, struct array *array, const str
 /* Takes a struct lease, or NULL; untyped so that it can be a callback. */
 void lease_close(void *opened);
 
-/* A pinned lease that is closed leaves its list at once, but keeps its turn until it is unpinned.
- */
+/* A closed, pinned lease leaves its list at once, but keeps its turn until it is unpinned. */
 void lease_pin(struct lease *lease);
 void lease_unpin(void *pinned);
 

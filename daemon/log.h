@@ -6,6 +6,5 @@
 /* Whatever the arguments hold, it is one line of printable text. */
 void log_line(const char *format, ...) PRINTF_LIKE(1);
 
-/* For what clients can cause at will: past a burst, one line a second. Only on the loop's thread.
- */
+/* For what clients can cause at will: past a burst, one line a second. Loop thread only. */
 void log_sparingly(const char *format, ...) PRINTF_LIKE(1);

@@ -1,5 +1,4 @@
-/* hcd: `serve` is the daemon, `check` stands alone, and every other command is one of its clients.
- */
+/* hcd: `serve` is the daemon, `check` stands alone, and the other commands are its clients. */
 #include "client/cli/commands.h"
 #include "daemon/check.h"
 #include "daemon/config.h"

@@ -68,8 +68,7 @@ enum access operands_access(const struct operands *operands, const struct array 
 void operands_route(const struct operands *operands, struct job_operand *output,
                     const struct connection *connection, bool keep);
 
-/* Gives the operand's array the kind of home that its origin and the job need, unless it has one.
- */
+/* Gives the operand's array the home that its origin and the job need, unless it has one. */
 bool operands_house(const struct operands *operands, const struct job_operand *operand,
                     struct error *error);
 

@@ -265,8 +265,7 @@ static inline enum family call_family(const struct call *call)
     return op_get(call->op)->family;
 }
 
-/* The last operand. The one before it is the second factor of ger and syrk, or else the only one.
- */
+/* The last operand. Before it comes the second factor of ger and syrk, or the only one. */
 static inline int call_output(const struct call *call)
 {
     return op_get(call->op)->operand_count - 1;

@@ -1,5 +1,4 @@
-/* Devices: their workers' comings and goings, their programs, draining, and their stored history.
- */
+/* Devices: their workers' comings and goings, programs, draining, and stored history. */
 #include "scheduler/state.h"
 
 #include <math.h>
@@ -151,8 +150,7 @@ void scheduler_device_up(struct scheduler *scheduler, int index, const struct de
     scheduler->stirred |= device_bit(device);
 }
 
-/* Sends the jobs that have not begun back to be placed again. A failure is held against them all.
- */
+/* Sends jobs that have not begun back to be placed again. A failure is held against them all. */
 static void unseat(struct scheduler *scheduler, struct sched_device *device,
                    const struct error *failure)
 {

@@ -173,8 +173,7 @@ static bool serve(struct scheduler *scheduler, struct seat *seat)
     if (!device->stalled && shares_hold_back(scheduler, seat, flight->compute_seconds))
         return false;
 
-    /* Holding the turn keeps later tasks from taking the memory that is being freed for this one.
-     */
+    /* Holding the turn keeps later tasks from taking the memory being freed for this one. */
     enum staged staged =
         may_join(device, seat->job) ? stage_task(scheduler, flight) : STAGED_NOT_YET;
     device->stalled = staged == STAGED_NOT_YET ? seat : NULL;

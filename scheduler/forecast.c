@@ -25,8 +25,7 @@ double forecast_transfer(const struct sched_device *device, int direction, uint6
     return nominal * curve_ratio(&device->curves[direction], nominal);
 }
 
-/* Transfers hide behind kernels, but only if there are several tasks, and never the first or last.
- */
+/* Transfers hide behind kernels, if there are several tasks, but never the first or last. */
 double forecast_busy(double transfer, double compute)
 {
     double hidden = transfer > OVERLAP_SECONDS ? MIN(transfer, compute) / 2 : 0;

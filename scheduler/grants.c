@@ -9,8 +9,7 @@
 
 #include <inttypes.h>
 
-/* Stays of one user on one device, each of which may be a process. All users may have twice that.
- */
+/* Stays of one user on one device, each perhaps a process. All users may have twice that. */
 #define MOST_SANDBOXED_STAYS 4
 #define MOST_BUILT_IN_STAYS 16
 

@@ -86,8 +86,7 @@ static size_t fold(struct region region, uint64_t pitch, struct box *boxes)
     if (right <= pitch)
         return count;
 
-    /* What runs off the right edge fills whole rows, which only one long run can, and then a part.
-     */
+    /* What runs off the right edge fills whole rows, as only a long run can, and then a part. */
     uint64_t wraps = right / pitch;
     count = add_box(boxes, count, (struct box){top + 1, top + wraps, 0, pitch});
     return add_box(boxes, count, (struct box){top + wraps, bottom + wraps, 0, right % pitch});

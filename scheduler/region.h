@@ -36,8 +36,7 @@ bool region_overlaps(struct region a, struct region b);
 /* Errs towards false. */
 bool region_contains(struct region outer, struct region inner);
 
-/* A union of regions. Zeroed, it is empty. If a function fails, memory ran out and it is unchanged.
- */
+/* A union of regions. Zeroed, it is empty. Failure is for lack of memory, and changes nothing. */
 struct region_set {
     struct region *items;
     size_t count, capacity;

@@ -282,8 +282,7 @@ void scheduler_device_answer(struct scheduler *scheduler, int index, const struc
     stir_after_landing(scheduler, device);
 }
 
-/* Nobody knows how far a lost flight came, so whatever it could have written at home is lost too.
- */
+/* Nobody knows how far a lost flight came, so all it could have written at home is lost too. */
 static void lose_flight(struct scheduler *scheduler, struct flight *flight,
                         const struct error *reason)
 {

@@ -147,8 +147,7 @@ static struct decision deliver(struct notice *notice)
     return decision;
 }
 
-/* Jobs are reviewed before devices are served, so that each device chooses among all that can run.
- */
+/* Jobs are reviewed before devices are served, so each device chooses among all that can run. */
 bool scheduler_next(struct scheduler *scheduler, struct decision *decision)
 {
     while (list_empty(&scheduler->notices)) {

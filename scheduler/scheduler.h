@@ -151,8 +151,7 @@ void scheduler_array_set_home(struct sched_array *array, struct home home);
 /* The view's elements may have changed at home without a host access. */
 void scheduler_array_touched(struct sched_array *array, const struct view *view);
 
-/* The whole array was put back at home from elsewhere: it has no valid copy, and nothing is lost.
- */
+/* The whole array was put back at home from elsewhere: no copy is valid, and nothing is lost. */
 void scheduler_array_restored(struct sched_array *array);
 
 /* Whether a job or a host access that writes to it is still open, durable jobs aside. */

@@ -8,6 +8,5 @@
 /* `job` is a result or a job's description. Prints what it has. */
 void explain_print(const msgpack_object *job);
 
-/* Writes a result's trace in Chrome's format: a process for each device, a thread for each stage.
- */
+/* Writes a result's trace in Chrome's format: a process per device, a thread per stage. */
 bool explain_write_trace(const msgpack_object *result, const char *path, struct error *error);

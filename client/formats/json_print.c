@@ -1,5 +1,4 @@
-/* MessagePack to JSON text. Jansson cannot serve here: it has no uint64, and builds a tree first.
- */
+/* MessagePack to JSON text. Jansson will not do: it has no uint64, and builds a tree first. */
 #include "client/formats/json.h"
 
 #include "client/formats/decimal.h"

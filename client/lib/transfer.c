@@ -4,8 +4,7 @@
 
 #include <stdlib.h>
 
-/* A chunk stays in the cache between its copies, and a window fills a fast link with 10 ms delay.
- */
+/* A chunk stays cached between its copies, and a window fills a fast link with 10 ms delay. */
 #define CHUNK_BYTES (256 * KIB)
 #define WINDOW_CHUNKS 64
 

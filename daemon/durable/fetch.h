@@ -19,7 +19,6 @@ bool fetch_load(struct array *array, store_done *loaded, void *context, struct e
 bool fetch_array(struct request *request, const msgpack_object *ref, bool needs_bytes,
                  request_step *again);
 
-/* Does that for every ref in the request's job, and then has `handle` take over, perhaps at once.
- */
+/* Does that for every ref in the request's job, then has `handle` take over, perhaps at once. */
 bool fetch_for_job(struct request *request, bool needs_bytes, method_handler *handle,
                    struct error *error);

@@ -26,8 +26,7 @@ void persistent_name(struct request *request, struct array *array, const struct 
 /* Answers the request once the array has left the store. */
 void persistent_remove(struct request *request, struct array *array);
 
-/* One operand of a durable job uses the array, or no longer does. It may be of any kind, or NULL.
- */
+/* One operand of a durable job uses the array, or no longer does. It may be any, or NULL. */
 void persistent_hold(struct array *array, enum access access);
 void persistent_let_go(struct array *array, enum access access);
 

@@ -1,5 +1,4 @@
-/* The daemon's part in confining a sandbox: what the process starts with, and how it gets arrays.
- */
+/* The daemon's part in confining a sandbox: what it starts with, and how it gets arrays. */
 #pragma once
 
 #include "proto/error.h"

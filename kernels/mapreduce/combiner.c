@@ -75,8 +75,7 @@ static bool renew(struct session *session, struct combiner *combiner, cl_mem old
 {
     bool is_common = session->form.is_table_common;
 
-    /* A collision costs a CPU a mispredicted branch, so a table is kept sparse while that is cheap.
-     */
+    /* A collision costs a CPU a mispredicted branch, so tables stay sparse while that is cheap. */
     bool is_sparse =
         session->form.is_cpu && is_small(combiner) && combiner->form.bits < combiner->most_bits;
     combiner->form.most_keys = 1U << (combiner->form.bits - (is_sparse ? 3 : 1));

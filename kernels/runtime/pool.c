@@ -30,8 +30,7 @@ static bool allocate_svm(const struct pool *pool, struct allocation *allocation)
     return false;
 }
 
-/* Drivers allocate at first use, when it is too late to refuse. A migration makes them do it now.
- */
+/* Drivers allocate at first use, too late to refuse. A migration makes them do it now. */
 static bool allocate_buffer(const struct pool *pool, struct allocation *allocation)
 {
     const struct device *device = pool->device;

@@ -109,8 +109,7 @@ WALK_INLINE uint walk_row_start(struct walk_matrix matrix, struct walk_unit run,
     return low;
 }
 
-/* Loads of what is read only once. They are marked so, to leave the caches to the gathered vector.
- */
+/* Loads of what is read only once, marked so as to leave the caches to the gathered vector. */
 
 WALK_INLINE uint walk_stream_word(global const uint *address)
 {

@@ -178,8 +178,7 @@ static double wanted_scratch(const struct call *call, const struct device_info *
     if (!call_is_level3(call))
         return call_matrix(call) == GEMV_A ? SCRATCH_PARTIAL_SUMS : SCRATCH_EXTRA;
 
-    /* Both factors are packed, even if they are the same. A CPU's cores each pack their own pair.
-     */
+    /* Both factors are packed, even if they are the same. Each core of a CPU packs a pair. */
     int second = call_family(call) == FAMILY_SYRK ? GEMM_A : GEMM_B;
     bool is_by_core = call_family(call) == FAMILY_BATCH && device->class == CLASS_CPU;
     double pair =

@@ -15,8 +15,7 @@ static double processor_seconds(void)
     return (double)clock() / CLOCKS_PER_SEC;
 }
 
-/* Two CPUs and fourteen GPUs over a 30-fold range, each up to twice as fast or slow as it claims.
- */
+/* Two CPUs and fourteen GPUs over a 30-fold range, each up to twice off its claimed speed. */
 static double add_devices(struct world *world)
 {
     double total_flops = 0;

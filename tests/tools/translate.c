@@ -1,5 +1,4 @@
-/* Translates C++ for OpenCL or SPIR-V as a sandbox would for some driver, so as to test any target.
- */
+/* Translates C++ for OpenCL or SPIR-V as a sandbox would for some driver, to test any target. */
 #include "kernels/user/text.h"
 #include "kernels/user/toolchain.h"
 

@@ -45,8 +45,7 @@ static const char common_calls[] =
     "sched_get_priority_min sched_get_priority_max "
     "clock_gettime clock_getres gettimeofday time times nanosleep clock_nanosleep ";
 
-/* NVIDIA's driver listens on a local socket. With neither connect nor accept, that leads nowhere.
- */
+/* NVIDIA's driver listens on a local socket. Without connect and accept, that leads nowhere. */
 static const char hardware_calls[] =
     "ioctl memfd_create fallocate sched_setaffinity bind listen getsockname getsockopt setsockopt "
     "timerfd_create timerfd_settime ";

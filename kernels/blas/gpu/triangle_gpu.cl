@@ -190,8 +190,7 @@ triangle(global const element *t_memory, struct matrix t, global element *x_memo
     int order = t.rows, lines = min(all.rows - first_line, (long)LINES);
     element sums[ITEM_ROWS][ITEM_LINES] = {{(element)0}};
 
-    /* The work-item's first elements in the step's columns, and in the next block on the diagonal.
-     */
+    /* The work-item's first elements in the step's columns, and in the next diagonal block. */
     global element *x_at = x_memory + matrix_index(x, x_post.row, x_post.k - STEP);
     global const element *t_at = t_memory + matrix_index(t, t_post.row, t_post.k - STEP);
     global const element *corner_at = t_at + STEP * t.column_stride;

@@ -65,8 +65,7 @@ HCD_INLINE bool hcd_next_word(hcd_bytes *rest, hcd_bytes *word)
     return hcd_take_word(rest, rest->size, word);
 }
 
-/* Leaves what follows the separator at `at`. Without one, `rest` is spent, unlike an empty field.
- */
+/* Leaves what follows the separator at `at`. If none, `rest` is spent, unlike an empty field. */
 HCD_INLINE void hcd_pass_separator(hcd_bytes *rest, uint at)
 {
     *rest = at < rest->size ? hcd_slice(*rest, at + 1, rest->size) : (hcd_bytes){0, 0};

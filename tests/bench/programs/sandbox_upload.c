@@ -1,5 +1,4 @@
-/* A sandbox's upload of a shared array that it may only read: the same one, or a new one each time.
- */
+/* A sandbox's upload of a read-only shared array: the same one, or a new one each time. */
 #include "tests/bench/programs/contender.h"
 #include "tests/unit/errand_rig.h"
 

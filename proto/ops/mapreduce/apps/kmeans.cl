@@ -82,8 +82,7 @@ hcd_value combine(hcd_value a, hcd_value b)
     return a;
 }
 
-/* Whether the centre moved by more than the tolerance of its cluster's spread, and than rounding.
- */
+/* Whether the centre moved beyond the tolerance of its cluster's spread, and beyond rounding. */
 bool move_center(hcd_emitter *out, uint cluster, const hcd_value *sum)
 {
     global double *center = hcd_state(out, centers) + cluster * HCD_COLUMNS;
