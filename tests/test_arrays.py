@@ -242,6 +242,19 @@ def test_a_job_keeps_an_array_that_is_removed(client):
     eventually(lambda: host_bytes(client) == 0)
 
 
+def test_a_running_job_outlasts_its_clients_hold_on_an_array(client):
+    k = 1 << 17
+    ones = Shared.of(np.ones(1024, np.float32))
+    ref = client.share(ones)
+    a, b = ref.view(0, (1024, k), (1, 0)), ref.view(0, (k, 1024), (0, 1))
+    running = client.start("gemm", a=a, b=b)
+    eventually(lambda: client.call("job", {"msgid": running})["state"] == "running")
+    client.remove(ref)
+    with pytest.raises(PermissionError):
+        os.ftruncate(ones.fd, 0)
+    assert (client.output(client.result(running), "c") == k).all()
+
+
 # Limits
 
 

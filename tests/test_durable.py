@@ -3,6 +3,7 @@
 import os
 import resource
 
+import msgpack
 import numpy as np
 import pytest
 from harness import Ref, RpcError, Shared, eventually, integers, job, refused
@@ -387,6 +388,32 @@ def test_a_damaged_spool_is_named_and_never_used(drained, rng):
     client.remove(Ref("spoiled"))
 
 
+@pytest.mark.parametrize("harm", ["zeroed log", "no log", "no database"])
+def test_lost_commits_are_named_and_their_files_kept(drained, rng, harm):
+    client, state = drained.connect(), drained.state_dir
+    inputs = [integers(rng, 200, 200) for _ in range(6)]
+    ids = [client.submit("transpose", a=a) for a in inputs]
+    drained.kill()
+    intact = {path: path.read_bytes() for path in state.glob("hcd.db*")}
+    spooled, log = sorted((state / "spool").iterdir()), state / "hcd.db-wal"
+    if harm == "zeroed log":
+        log.write_bytes(intact[log][:-50000] + bytes(4096) + intact[log][-50000 + 4096 :])
+    else:
+        for path in [log] if harm == "no log" else intact:
+            path.unlink()
+    refusal = drained.command("hcd", *drained.serve_arguments(), status=1).stderr
+    assert "hcd.db is damaged: it lacks the last" in refusal
+    assert sorted((state / "spool").iterdir()) == spooled != []
+
+    for path, content in intact.items():
+        path.write_bytes(content)
+    client = drained.start().connect()
+    client.call("resume", "cpu0")
+    assert all(
+        np.array_equal(output(client, i, "b"), a.T) for i, a in zip(ids, inputs, strict=True)
+    )
+
+
 def test_cancels_that_race_with_storing_and_loading_agree_with_the_store(start_daemon):
     daemon = start_daemon()
     client = daemon.connect()
@@ -402,3 +429,22 @@ def test_cancels_that_race_with_storing_and_loading_agree_with_the_store(start_d
             assert output(client, job_id, "c").tolist() == [[3]] and state == "done"
         except RpcError as error:
             assert error.code == state == "cancelled"
+
+
+@pytest.mark.parametrize("method", ["jobs", "wait"])
+def test_unread_replies_from_the_store_stop_further_requests(start_daemon, method):
+    daemon = start_daemon()
+    client, other = daemon.connect(), daemon.connect()
+    for msgid in [client.send("submit", increment(ONE)) for _ in range(200)]:
+        client.result(msgid)
+    last = client.submit("transpose", a=np.ones((100, 100)))
+    client.call("wait", last)
+
+    parameter = {"jobs": {"limit": 200}, "wait": last}[method]
+    requests = [[0, 1000 + i, method, [parameter]] for i in range(400)]
+    requests.append([0, 2000, "array.create", [{"dtype": "int8", "shape": [1], "name": "late"}]])
+    client.write(b"".join(map(msgpack.packb, requests)))
+    for _ in range(20):
+        other.call("wait", other.submit("transpose", a=ONE))
+    assert "late" not in [each["name"] for each in other.call("array.list")]
+    assert client.result(2000)["name"] == "late"

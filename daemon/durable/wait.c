@@ -83,6 +83,7 @@ static void end_step(void *context, const struct error *error)
         request->failure = *error;
     if (--delivery->steps > 0)
         return;
+    request_resume(request);
     if (delivery->is_retried)
         job_wait(job_by_id(request->server, delivery->id), request);
     else if (request->failure.code != ERROR_NONE)

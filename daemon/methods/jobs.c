@@ -128,6 +128,8 @@ bool method_wait(struct request *request, struct error *error)
     struct job *job = job_by_id(request->server, id);
     if (job && job->user != request->user)
         return job_not_found(id, error);
+    if (!job || !job_is_open(job))
+        request_hold(request); /* as for a listing */
     if (job)
         job_wait(job, request);
     else
@@ -235,6 +237,9 @@ static bool list(struct listing *listing, struct error *error)
     for (int state = 0; state < JOB_STATE_COUNT; state++)
         if (listing->state < 0 || listing->state == state)
             filter.states |= stored_states[state];
+
+    /* A reply counts against its connection only once it is made, so they are made one by one. */
+    request_hold(listing->request);
     if (filter.states && filter.limit > 0)
         return store_job_list(user->server->store, &filter, on_listed, listing, error);
     on_listed(listing, NULL, 0, NULL);

@@ -34,16 +34,21 @@ static bool run_request(struct database *database, struct store_request *request
 }
 
 /* Runs the requests from `first` up to `end`. If that fails, the one to blame has the error. */
-static bool transact(struct database *database, struct list *first, const struct list *end)
+static bool transact(struct committer *committer, struct list *first, const struct list *end)
 {
+    struct database *database = committer->database;
+    int changes = sqlite3_total_changes(database->connection);
     struct store_request *leader = CONTAINER_OF(first, struct store_request, link);
     uint64_t used_bytes = database->used_bytes;
     bool ok = database_run(database, PLAIN_QUERY("BEGIN"), &leader->error);
 
     for (struct list *link = first; ok && link != end; link = link->next)
         ok = run_request(database, CONTAINER_OF(link, struct store_request, link));
+
+    bool has_written = sqlite3_total_changes(database->connection) != changes;
     if (ok && database_measure(database, &leader->error) &&
-        database_run(database, PLAIN_QUERY("COMMIT"), &leader->error))
+        (has_written ? witness_commit(committer->witness, database, &leader->error)
+                     : database_run(database, PLAIN_QUERY("COMMIT"), &leader->error)))
         return true;
     leader->failed = true;
     database_roll_back(database);
@@ -52,12 +57,12 @@ static bool transact(struct database *database, struct list *first, const struct
 }
 
 /* Failures are rare, so finding the culprit by trying each alone beats a savepoint for each. */
-static void commit_batch(struct database *database, struct list *batch)
+static void commit_batch(struct committer *committer, struct list *batch)
 {
-    if (transact(database, batch->next, batch) || batch->next == batch->prev)
+    if (transact(committer, batch->next, batch) || batch->next == batch->prev)
         return;
     for (struct list *link = batch->next; link != batch; link = link->next)
-        transact(database, link, link->next);
+        transact(committer, link, link->next);
 }
 
 /* False when it is time to stop. */
@@ -87,7 +92,7 @@ static void *serve(void *argument)
 
     list_init(&batch);
     while (take_batch(committer, &batch)) {
-        commit_batch(committer->database, &batch);
+        commit_batch(committer, &batch);
         pthread_mutex_lock(&committer->mutex);
         move_all(&committer->committed, &batch);
         committer->committed_bytes = committer->database->used_bytes;
@@ -126,10 +131,11 @@ static void stop_thread(struct committer *committer)
 }
 
 bool committer_open(struct committer *committer, uv_loop_t *loop, struct database *database,
-                    struct error *error)
+                    struct witness *witness, struct error *error)
 {
     *committer = (struct committer){
         .database = database,
+        .witness = witness,
         .database_bytes = database->used_bytes,
         .mutex = PTHREAD_MUTEX_INITIALIZER,
         .wake_thread = PTHREAD_COND_INITIALIZER,

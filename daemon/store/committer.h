@@ -5,11 +5,13 @@
 #pragma once
 
 #include "daemon/store/request.h"
+#include "daemon/store/witness.h"
 
 #include <pthread.h>
 
 struct committer {
     struct database *database;
+    struct witness *witness;
     uint64_t database_bytes; /* the loop's copy of `committed_bytes` */
     pthread_t thread;
     uv_async_t wake_loop;
@@ -23,7 +25,7 @@ struct committer {
 
 /* It begins paused, and leaves the database to the loop until it is resumed. */
 bool committer_open(struct committer *committer, uv_loop_t *loop, struct database *database,
-                    struct error *error);
+                    struct witness *witness, struct error *error);
 void committer_resume(struct committer *committer);
 
 void committer_add(struct committer *committer, struct store_request *request);

@@ -54,12 +54,11 @@ bool database_open(struct database *database, const char *folder, struct error *
 
 bool database_configure(struct database *database, bool is_new, struct error *error)
 {
+    static const char layout[] =
+        "PRAGMA page_size = " TEXT_OF(PAGE_BYTES) "; PRAGMA auto_vacuum = INCREMENTAL";
+
     set_checkpoint_on_close(database, true);
-    return (!is_new || database_script(database,
-                                       "PRAGMA page_size = " TEXT_OF(
-                                           PAGE_BYTES) ";"
-                                                       "PRAGMA auto_vacuum = INCREMENTAL",
-                                       error)) &&
+    return (!is_new || database_script(database, layout, error)) &&
            database_script(database,
                            "PRAGMA journal_mode = WAL;"
                            "PRAGMA synchronous = FULL;"

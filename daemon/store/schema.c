@@ -60,7 +60,7 @@ static const char *const migrations[] = {
     "ALTER TABLE inputs DROP COLUMN source_operand;",
 };
 
-static bool read_version(struct database *database, uint64_t *version, struct error *error)
+bool schema_read_version(struct database *database, uint64_t *version, struct error *error)
 {
     uint64_t application, tables;
 
@@ -97,11 +97,8 @@ static bool migrate(struct database *database, uint64_t version, struct error *e
     return false;
 }
 
-bool schema_prepare(struct database *database, struct error *error)
+bool schema_prepare(struct database *database, uint64_t version, struct error *error)
 {
-    uint64_t version;
-
-    return read_version(database, &version, error) &&
-           database_configure(database, version == 0, error) &&
+    return database_configure(database, version == 0, error) &&
            (version == COUNT_OF(migrations) || migrate(database, version, error));
 }

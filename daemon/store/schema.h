@@ -3,5 +3,8 @@
 
 #include "daemon/store/database.h"
 
-/* Configures a database just opened and brings it up to date, or refuses it untouched. */
-bool schema_prepare(struct database *database, struct error *error);
+/* 0 for an empty database. Refuses a newer format or a foreign file, and changes nothing. */
+bool schema_read_version(struct database *database, uint64_t *version, struct error *error);
+
+/* Makes the tables, or brings them from that version up to date. */
+bool schema_prepare(struct database *database, uint64_t version, struct error *error);

@@ -1,6 +1,6 @@
 /*
- * The store's parts, for the files of this folder. All belongs to the loop, but for `database`,
- * which the committer takes over, and what never changes after store_open.
+ * The store's parts, for the files of this folder. All belongs to the loop, but for `database` and
+ * `witness`, which the committer takes over, and what never changes after store_open.
  */
 #pragma once
 
@@ -15,6 +15,7 @@ struct store {
     uint64_t max_bytes;
     struct folder folder;
     struct database database;
+    struct witness witness;
     struct committer committer;
     struct lanes lanes;
     struct spool spool;
@@ -31,7 +32,6 @@ struct store {
 void store_work_begins(struct store *store);
 void store_work_ends(struct store *store);
 
-/* Fails if `bytes` more would pass the cap or fill the disk. Either thread, with its own idea of
- * the database. */
+/* Fails if `bytes` more would pass the cap or fill the disk. Either thread may ask. */
 bool store_has_room(const struct store *store, uint64_t database_bytes, uint64_t bytes,
                     struct error *error);

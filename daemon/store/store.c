@@ -10,6 +10,7 @@
 static void destroy(struct store *store)
 {
     spool_close(&store->spool);
+    witness_close(&store->witness);
     database_close(&store->database);
     folder_close(&store->folder);
     free(store);
@@ -18,9 +19,12 @@ static void destroy(struct store *store)
 static bool recover(struct store *store, const char *folder, struct error *error)
 {
     struct database *database = &store->database;
+    uint64_t version;
 
     return folder_open(&store->folder, folder, error) && database_open(database, folder, error) &&
-           schema_prepare(database, error) && spool_open(&store->spool, store, error) &&
+           schema_read_version(database, &version, error) &&
+           witness_open(&store->witness, &store->folder, database, version == 0, error) &&
+           schema_prepare(database, version, error) && spool_open(&store->spool, store, error) &&
            database_integer(database, PLAIN_QUERY("SELECT max(id) FROM blobs"), &store->last_blob,
                             error) &&
            ids_open(store, error) && database_measure(database, error);
@@ -35,9 +39,10 @@ struct store *store_open(uv_loop_t *loop, const struct store_options *options, s
         return NULL;
     }
     store->loop = loop;
+    store->witness.fd = -1;
     store->max_bytes = options->max_bytes;
     if (!recover(store, options->folder, error) ||
-        !committer_open(&store->committer, loop, &store->database, error)) {
+        !committer_open(&store->committer, loop, &store->database, &store->witness, error)) {
         destroy(store);
         return NULL;
     }
