@@ -15,6 +15,7 @@ struct shape {
     int64_t margin; /* empty cells before the first that is not */
     int64_t width;  /* cells up to the last that is not empty */
     int64_t numbers, damaged, gaps;
+    int64_t names;      /* numbers in quotes that they do not need, as R writes names */
     struct field first; /* past the margin */
     bool starts_with_number;
 };
@@ -48,6 +49,8 @@ static struct shape shape_of(const char *text, char separator)
         shape.gaps += column - shape.width;
         shape.width = column + 1;
         shape.numbers += is_number;
+        shape.names +=
+            is_number && field.is_quoted && strspn(field.text, "-.0123456789") >= field.length;
         shape.damaged += !is_number && number_is_damaged(&field);
     }
     return shape;
@@ -180,14 +183,23 @@ static bool counts_down(const struct sample *sample, int index, int64_t start)
     return true;
 }
 
-/* As pandas writes a bare matrix: ",0,1,2", and then rows that start with their numbers. */
+/* Whether a row's first number, and no other, is in quotes. */
+static bool starts_with_name(const struct shape *shape)
+{
+    return shape->names == 1 && shape->numbers > 1 && shape->first.is_quoted;
+}
+
+/* Numbers beside an empty corner, above rows that start with a name or, as in pandas, 0, 1, 2. */
 static bool is_numbered_header(const struct sample *sample, int index)
 {
     const struct shape *shape = &sample->shapes[index];
 
     return index + 1 < sample->count && shape->margin == 1 && shape[1].margin == 0 &&
-           shape[1].width == shape->width && counts_across(sample, index, 0) &&
-           (!shape[1].starts_with_number || counts_down(sample, index + 1, 0));
+           shape[1].width == shape->width &&
+           ((is_labelled(&shape[1]) && shape[1].damaged == 0) ||
+            (shape->names == shape->numbers && starts_with_name(&shape[1])) ||
+            (counts_across(sample, index, 0) &&
+             (!shape[1].starts_with_number || counts_down(sample, index + 1, 0))));
 }
 
 /* The widest line of text in the block that is nearest above the numbers, or -1. */
@@ -296,8 +308,28 @@ static bool may_be_numbered(const struct sample *sample)
     return find_line(sample, sample->first + 1, is_numeric) < sample->count;
 }
 
+/* Whether quotes set the first row or the first column apart from all other numbers. */
+static bool may_have_names(const struct sample *sample)
+{
+    const struct shape *top = &sample->shapes[sample->first];
+    bool is_row = top->names == top->numbers, is_column = starts_with_name(top);
+    int below = 0;
+
+    for (const struct shape *shape = top + 1; shape < sample->shapes + sample->count; shape++) {
+        below += !is_blank(shape);
+        is_row &= shape->names == 0;
+        is_column &= is_blank(shape) || starts_with_name(shape);
+    }
+    return below > 0 && (is_row || is_column);
+}
+
 static bool check_plain(const struct sample *sample, int header, struct error *error)
 {
+    if (header < 0 && may_have_names(sample))
+        return line_fail(sample, sample->first, error,
+                         "the numbers in quotes in %.40s may be names, as R writes them; remove "
+                         "them, or their quotes if they are data",
+                         sample->lines[sample->first].text);
     if (header >= 0 && sample->shapes[header].width == 1 && touches_numbers(sample, header) &&
         are_all_pairs(sample))
         return line_fail(sample, sample->first, error,

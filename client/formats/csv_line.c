@@ -1,5 +1,7 @@
 #include "client/formats/csv_line.h"
 
+#include "proto/text.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -18,14 +20,30 @@ static bool make_room(struct line *line, size_t length, struct error *error)
     return true;
 }
 
-/* "#N/A", "#DIV/0!", and the "####" of a narrow column, are a spreadsheet's failed cells. */
+static bool is_in_failure_name(char c)
+{
+    return (c >= 'A' && c <= 'Z') || (unsigned char)c >= 0x80 || c == '/' || c == '0' || c == '_';
+}
+
+/*
+ * A spreadsheet's failed cell, in any language: "#N/A", "#NV", "#DIV/0!" or "#¿NOMBRE?", or the
+ * "####" of a narrow column. "#ID,X" is a comment, but not "#ID,3".
+ */
 static bool is_failed_cell(const char *text)
 {
-    const char *end = text + 1 + strspn(text + 1, "ABCDEFGHIJKLMNOPQRSTUVWXYZ/0");
-    const char *past_marks = text + strspn(text, "#");
+    const char *past_marks = text + strspn(text, "#"), *end = text + 1;
 
-    return strncmp(text, "#N/A", 4) == 0 || (end > text + 1 && (*end == '!' || *end == '?')) ||
-           (past_marks > text + 2 && *past_marks && strchr(",;\t", *past_marks));
+    if (past_marks > text + 2)
+        return *past_marks && strchr(",;\t", *past_marks);
+    while (is_in_failure_name(*end))
+        end++;
+    if (end == text + 1 || text[1] == '0')
+        return false;
+    if (*end == '!' || *end == '?' || strncmp(text, "#N/A", 4) == 0)
+        return true;
+    return strchr(",;\t", *end) &&
+           (memchr(text, '/', end - text) || text_equals(text, end - text, "#NV") ||
+            (*end && end[1] && strchr("0123456789-#", end[1])));
 }
 
 static bool is_comment(const char *text)

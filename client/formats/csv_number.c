@@ -114,13 +114,20 @@ bool number_fits(const struct field *field)
 
 static bool is_missing(const struct field *field)
 {
-    static const char *const words[] = {"na", "n/a", "#n/a", "null", "none", "<na>", "-", "?", "."};
+    static const char *const words[] = {"na",   "n/a",  "n.a.", "n.d.", "#n/a", "null",
+                                        "none", "<na>", "-",    "?",    "."};
 
     for (size_t i = 0; i < COUNT_OF(words); i++)
         if (field->length == strlen(words[i]) &&
             strncasecmp(field->text, words[i], field->length) == 0)
             return true;
     return false;
+}
+
+/* As Excel and LibreOffice write a formula's failure. */
+static bool is_failed(const struct field *field)
+{
+    return field->length > 0 && (field->text[0] == '#' || strncmp(field->text, "Err:", 4) == 0);
 }
 
 /* U+FF10 to U+FF19, as East Asian keyboards type them. */
@@ -141,8 +148,8 @@ bool number_is_damaged(const struct field *field)
             is_digit(c) && i > 1 && field->text[i - 1] == '.' && is_digit(field->text[i - 2]);
         has_letter |= (c | 0x20) >= 'a' && (c | 0x20) <= 'z';
     }
-    return is_missing(field) || has_fraction || (has_digit && !has_letter) ||
-           (field->length > 0 && (is_digit(field->text[0]) || field->text[0] == '#'));
+    return is_missing(field) || has_fraction || (has_digit && !has_letter) || is_failed(field) ||
+           (field->length > 0 && (is_digit(field->text[0]) || field->text[0] == '<'));
 }
 
 const char *number_advice(const struct field *field)
@@ -155,7 +162,7 @@ const char *number_advice(const struct field *field)
         return "; it is too long";
     if (is_missing(field))
         return "; write nan or 0 for a missing value";
-    if (field->text[0] == '#')
+    if (is_failed(field))
         return "; the spreadsheet could not show or work out this cell";
     if ((field->text[0] == '(' && last == ')') || last == '-')
         return "; a negative number has a minus sign in front";
