@@ -48,6 +48,15 @@ def test_a_view_cannot_be_written_behind_the_daemons_back(connection, values):
         np.asarray(array).flags.writeable = True
 
 
+def test_what_numpy_changes_in_place_reaches_the_device(connection, values):
+    array, identity = connection.array(values), np.eye(6, dtype=values.dtype)
+    np.testing.assert_array_equal(array @ identity, values)
+    for each in array, values:
+        np.add.at(each, ([0, 0], [1, 1]), 5)
+        each[2] = np.ones((1, 1, 6))
+    np.testing.assert_array_equal(array @ identity, values)
+
+
 def test_a_chain_stays_on_the_device(connection, values):
     def moved():
         device = connection.devices()[0]

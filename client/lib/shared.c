@@ -91,7 +91,7 @@ static bool check_layout(enum hcd_dtype dtype, int rank, const int64_t *shape, e
     if (!hcd_dtype_name(dtype))
         return error_set(error, ERROR_BAD_TYPE, "there is no type numbered %d", dtype);
     if (order != HCD_ROW_MAJOR && order != HCD_COLUMN_MAJOR)
-        return error_set(error, ERROR_BAD_ARGUMENT, "there is no order numbered %d", order);
+        return error_set(error, ERROR_BAD_ARGUMENT, "the order must be 'C' or 'F', not %d", order);
     return (rank == 0 || status_require(shape, error)) &&
            view_dense(view, (enum dtype)dtype, rank, shape, (enum array_order)order, error);
 }

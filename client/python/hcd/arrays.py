@@ -143,6 +143,8 @@ class Array(NDArrayOperatorsMixin):
             with self.write() as elements:
                 elements[index] = values
             return
+        while values.ndim > view.ndim and len(values) == 1:
+            values = values[0, ...]
         values = np.broadcast_to(values, view.shape)  # nothing may fail after the promise
         with view.write(overwrite=True) as elements:
             elements[...] = values
@@ -171,6 +173,8 @@ class Array(NDArrayOperatorsMixin):
             keys["where"] = keys["where"].__array__()
         given = keys.get("out", ())
         with contextlib.ExitStack() as stack:
+            if method == "at" and isinstance(inputs[0], Array):
+                values[0] = stack.enter_context(inputs[0].write())
             if given:
                 keys["out"] = tuple(
                     stack.enter_context(each.write()) if isinstance(each, Array) else each
