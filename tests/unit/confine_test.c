@@ -228,6 +228,7 @@ static void it_cannot_widen_its_bounds(void **state)
     need_confinement();
     assert_int_not_equal(attempt_as(WAY_SANDBOX, 0, TRY_NAMESPACE, "", 0), 0);
     assert_barred(TRY_OUTLIVE, "", 0);
+    assert_barred(TRY_SHARE, "", 0);
     assert_barred(TRY_ALLOCATE, "", (int)host_gib + 4);
     assert_int_equal(attempt_as(WAY_SANDBOX, 0, TRY_ALLOCATE, "", 1), 0);
     assert_runs("test $(ulimit -Hc) = 0 && ! ulimit -f unlimited");

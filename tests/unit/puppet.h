@@ -43,6 +43,7 @@ enum attempt {
     TRY_NAMESPACE,
     TRY_OUTLIVE,  /* the daemon */
     TRY_ALLOCATE, /* `target` GiB */
+    TRY_SHARE,    /* a page, which no limit on private memory counts */
     TRY_FORK,     /* a child that tries to leave its group and stays; answers with its id */
     TRY_FILL,     /* the disk, until it is stopped */
     TRY_SEND,     /* the misdeed `target`, over the link */

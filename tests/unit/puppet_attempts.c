@@ -118,10 +118,10 @@ static int enter_namespace(int flags)
     return child < 0 ? outcome(unshare(flags)) : 0;
 }
 
-static int allocate(size_t bytes)
+static int allocate(size_t bytes, int sharing)
 {
-    void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
-                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    void *memory =
+        mmap(NULL, bytes, PROT_READ | PROT_WRITE, sharing | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 
     return memory == MAP_FAILED ? errno : outcome(munmap(memory, bytes));
 }
@@ -264,7 +264,9 @@ uint64_t puppet_attempt(struct engine_call *call, const struct script *script)
     case TRY_OUTLIVE:
         return outcome(prctl(PR_SET_PDEATHSIG, 0));
     case TRY_ALLOCATE:
-        return allocate(target * GIB);
+        return allocate(target * GIB, MAP_PRIVATE);
+    case TRY_SHARE:
+        return allocate(1, MAP_SHARED);
     case TRY_FORK:
         return leave_a_child();
     case TRY_FILL:

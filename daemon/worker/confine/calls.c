@@ -13,6 +13,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -84,6 +85,10 @@ static const struct use barred_uses[] = {
     {SCMP_SYS(ioctl), 1, IOCTL_GROUP_BITS, 0x94 << 8},
 };
 
+/* It would escape the limit on private memory. A driver may need it. */
+static const struct use anonymous_sharing = {SCMP_SYS(mmap), 3, MAP_SHARED | MAP_ANONYMOUS,
+                                             MAP_SHARED | MAP_ANONYMOUS};
+
 /* Each name ends with a space. One that this architecture lacks is passed over. */
 static int allow(scmp_filter_ctx filter, const char *names, unsigned condition_count,
                  const struct scmp_arg_cmp *conditions)
@@ -129,16 +134,19 @@ static int add_allowed(scmp_filter_ctx filter, bool needs_hardware)
     return status == 0 && needs_hardware ? allow_hardware(filter) : status;
 }
 
-static int add_barred(scmp_filter_ctx filter)
+static int bar(scmp_filter_ctx filter, const struct use *use)
 {
-    int status = 0;
+    struct scmp_arg_cmp condition = {use->argument, SCMP_CMP_MASKED_EQ, use->bits, use->value};
 
-    for (size_t i = 0; status == 0 && i < COUNT_OF(barred_uses); i++) {
-        const struct use *use = &barred_uses[i];
-        struct scmp_arg_cmp condition = {use->argument, SCMP_CMP_MASKED_EQ, use->bits, use->value};
+    return seccomp_rule_add_array(filter, SCMP_ACT_ERRNO(EPERM), use->call, 1, &condition);
+}
 
-        status = seccomp_rule_add_array(filter, SCMP_ACT_ERRNO(EPERM), use->call, 1, &condition);
-    }
+static int add_barred(scmp_filter_ctx filter, bool needs_hardware)
+{
+    int status = needs_hardware ? 0 : bar(filter, &anonymous_sharing);
+
+    for (size_t i = 0; status == 0 && i < COUNT_OF(barred_uses); i++)
+        status = bar(filter, &barred_uses[i]);
     return status;
 }
 
@@ -146,7 +154,7 @@ bool confine_calls(bool needs_hardware, struct error *error)
 {
     scmp_filter_ctx barred = seccomp_init(SCMP_ACT_ALLOW);
     scmp_filter_ctx allowed = seccomp_init(SCMP_ACT_ERRNO(ENOSYS));
-    int status = barred && allowed ? add_barred(barred) : -ENOMEM;
+    int status = barred && allowed ? add_barred(barred, needs_hardware) : -ENOMEM;
 
     if (status == 0)
         status = add_allowed(allowed, needs_hardware);
