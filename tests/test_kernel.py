@@ -177,6 +177,15 @@ def test_a_build_error_has_the_users_file_and_line(target):
     assert np.array_equal(target.client.get(ref), X)
 
 
+def test_a_build_error_quotes_the_line_that_matters(client):
+    source = "kernel void k(global int *x) { int e = 0; e == 1;\n\nx[0] = y; }"
+    with refused("build_failed", "errors.cl:3:"):
+        client.run("kernel", **kernel(source, "k", 1, out("int32", 1), file="errors.cl"))
+    source = "int absent(int); kernel void k(global int *x) { x[0] = absent(1); }"
+    with refused("build_failed", "absent"):
+        client.run("kernel", **kernel(source, "k", 1, out("int32", 1)))
+
+
 def test_a_crash_fails_only_its_job(target, served, rng):
     if target.device["class"] == "dsp":
         pytest.skip("Oclgrind reports a stray write and goes on")

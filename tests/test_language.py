@@ -63,6 +63,11 @@ def test_expressions(client):
     assert_values(client, "input x : vector[n]", rules, x=np.array([4.0, 5, 3]))
 
 
+def test_reductions_start_from_their_identities(client):
+    rules = {"min(x[i])": 8, "max(-x[i])": -8}
+    assert_values(client, "input x : vector[n]", rules, x=np.full(1000, 8.0))
+
+
 def test_sparse_operands(client):
     """The rows are [_, 1, _, _], [2, 0, 5, _], [_, _, 3, _] and empty, unsorted and in parts."""
     a = scipy.sparse.csr_matrix(([1.0, 4, 0, 2, 1, 3], [1, 2, 1, 0, 2, 2], [0, 1, 5, 6, 6]), (4, 4))

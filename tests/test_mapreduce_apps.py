@@ -138,6 +138,7 @@ def test_histogram(site, rng):
     assert site.pairs("histogram", x, x, bins=50, low=0, high=5) == histogram([x, x], 50, (0, 5))
     assert site.pairs("histogram", x, low=-20) == histogram(x, 10, (-20, x.max()))
     assert site.pairs("histogram", np.full(9, 8.0), bins=3) == histogram([8.0] * 9, 3)
+    assert [count for _, count in site.pairs("histogram", np.full(9, 1e17), bins=3)] == [0, 9, 0]
     assert site.pairs("histogram", x[:0], bins=2, low=0, high=1) == []
     with refused("program_failed", "low must be below high"):
         site.pairs("histogram", x, low=1, high=0)
@@ -223,6 +224,7 @@ def test_weblog(site, rng):
         sample[n % len(sample)].replace(b"logo", b"images/%d" % n).replace(b"5120", b"%d" % n**3)
         for n in rng.integers(0, 9999, site.size // 100).tolist()
     )
+    log += sample[0].replace(b"GET / ", rb"GET /a\"b\\ ")
     sums = Counter()
     for url, size in re.findall(rb'"[A-Z]+ ([^ ?]+)\S* HTTP/..." \d+ (\d+|-)', log):
         sums[url] += 0 if size == b"-" else int(size)

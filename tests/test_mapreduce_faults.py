@@ -91,6 +91,18 @@ def test_so_does_one_that_combines_and_so_does_a_reduce(site):
     assert site.pairs(source, TEXT, fault="") == [(3, 2), (5, 1)]
 
 
+@everywhere(but=["simulated"])
+def test_every_record_of_a_small_input_is_rehearsed(site):
+    source = f"""{TYPES}{TICK}{COMBINE}
+        void map(hcd_emitter *out, hcd_bytes line) {{
+            hcd_emit(out, 0, line.size > 1 ? tick(out, "late") : 1);
+        }}"""
+    text = as_array(b"a\n" * 15000 + b"b" * 5000 + b"\n" + b"a\n" * 5000)
+    with refused("program_failed", "map emitted differently the second time"):
+        site.pairs(source, text, fault="late")
+    assert site.pairs(source, text, fault="") == [(0, 20000)]
+
+
 @everywhere()
 def test_a_compare_that_is_no_order_fails(site):
     text = b"".join(b"x" * n + b"\n" for n in range(99))

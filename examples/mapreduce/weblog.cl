@@ -9,14 +9,16 @@
 /* host ident user [time zone] "method url version" status bytes ... */
 void map(hcd_emitter *out, hcd_bytes line)
 {
-    hcd_bytes request;
+    uint begin = hcd_find_byte(line, '"') + 1, end = begin;
     ulong bytes = 0; /* stays so for "-" */
 
-    for (int i = 0; i < 6; i++)
-        hcd_next_quoted(&line, ' ', &request);
+    while (end < line.size && line.data[end] != '"')
+        end += line.data[end] == '\\' ? 2 : 1;
+    if (end >= line.size)
+        return;
 
-    hcd_bytes url = hcd_field(hcd_word(request, 1), '?', 0);
-    hcd_parse_ulong(hcd_word(line, 1), &bytes);
+    hcd_bytes url = hcd_field(hcd_word(hcd_slice(line, begin, end), 1), '?', 0);
+    hcd_parse_ulong(hcd_word(hcd_slice(line, end + 1, line.size), 1), &bytes);
     if (url.size > 0)
         hcd_emit(out, url, bytes);
 }

@@ -9,7 +9,8 @@
 #define SMALL_TABLE_BYTES (8 * MIB)
 #define BYTES_PER_TABLE (4 * KIB) /* of input, that make one more worth having */
 #define SLOTS_PER_WRITER 16
-#define REHEARSING_ITEMS 16
+#define REHEARSED_BYTES MIB /* of a larger input, only a sample is */
+#define SAMPLING_ITEMS 16
 
 static uint bits_within(uint64_t slots, uint least)
 {
@@ -109,14 +110,20 @@ static bool open_tables(struct session *session, struct combiner *combiner, stru
 }
 
 /* The applications are known to pass, and are spared the kernel's build. */
-static bool rehearse(struct session *session, struct combiner *combiner,
-                     const struct argument *arguments, struct error *error)
+static bool rehearse(struct session *session, struct combiner *combiner, const struct feed *feed,
+                     struct error *error)
 {
-    if (combiner->has_rehearsed || !session->setup->is_users)
+    uint is_sample = session->setup->input_bytes > REHEARSED_BYTES || feed->piece.round > 0;
+    uint64_t items = is_sample ? MIN(session->budget.items, SAMPLING_ITEMS) : combiner->items;
+    struct argument arguments[2 + FEED_ARGUMENTS] = {ARG(is_sample),
+                                                     ARG(session->status_depot.memory)};
+
+    if (!session->setup->is_users || feed->piece.is_resumed ||
+        (is_sample && combiner->has_rehearsed))
         return true;
     combiner->has_rehearsed = true;
-    return session_launch(session, "hcd_rehearse", MIN(session->budget.items, REHEARSING_ITEMS),
-                          arguments, 1 + FEED_ARGUMENTS, error);
+    feed_arguments(session, feed, arguments + 2);
+    return session_launch(session, "hcd_rehearse", items, arguments, COUNT_OF(arguments), error);
 }
 
 bool combiner_start(struct session *session, struct combiner *combiner, const struct feed *feed,
@@ -131,8 +138,7 @@ bool combiner_start(struct session *session, struct combiner *combiner, const st
     if (!feed->piece.is_resumed)
         session->status.next_slice = 0;
     return (combiner->is_in_use || open_tables(session, combiner, error)) &&
-           session_send_status(session, error) &&
-           rehearse(session, combiner, arguments + 5, error) &&
+           session_send_status(session, error) && rehearse(session, combiner, feed, error) &&
            session_launch(session, "hcd_map", combiner->items, arguments, COUNT_OF(arguments),
                           error);
 }

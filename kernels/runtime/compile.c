@@ -24,10 +24,14 @@ static char *read_log(const struct device *device, cl_program handle)
     return log;
 }
 
+/* The linker's first line is a heading, so the one after it is taken. */
 void compile_quote_log(const char *log, struct error *error)
 {
-    const char *line = strstr(log, "error") ? strstr(log, "error") : log;
+    static const char *const signs[] = {"error: ", "linking: \n", "error"};
+    const char *line = log;
 
+    for (size_t i = 0; line == log && i < COUNT_OF(signs); i++)
+        line = strstr(log, signs[i]) ? strstr(log, signs[i]) + strlen(signs[i]) : log;
     while (line > log && line[-1] != '\n')
         line--;
     if (log[0] != '\0')

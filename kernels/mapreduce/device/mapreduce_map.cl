@@ -88,8 +88,8 @@ HCD_INLINE void hcd_map_record(hcd_emitter *out, struct hcd_piece piece, uint st
 
 #if HCD_HAS_TABLE
 
-#define HCD_REHEARSED_RECORDS 8 /* by each work-item */
-#define HCD_REHEARSED_SIZE 4096
+#define HCD_SAMPLED_RECORDS 8 /* by each work-item */
+#define HCD_SAMPLED_SIZE 4096
 
 /* False if it stopped short, at `place`. */
 HCD_INLINE bool hcd_map_slice(hcd_emitter *out, struct hcd_piece piece, global const uchar *data,
@@ -138,31 +138,43 @@ kernel void hcd_map(struct hcd_table_form form, global struct hcd_slot *slots, g
     places[item] = place;
 }
 
-/*
- * With a table nothing is counted, and a record is mapped again only if the table fills up during
- * it. This maps a few twice, so that a map that varies fails on a small input as on a large one.
- */
-kernel void hcd_rehearse(global struct hcd_status *status, HCD_MAP_ARGUMENTS)
+HCD_INLINE void hcd_rehearse_slice(hcd_emitter *out, struct hcd_piece piece,
+                                   global const uchar *data, struct hcd_place place, bool is_sample)
 {
-    global const uchar *data = input + piece.offset;
-    hcd_emitter out = hcd_emitter_for(HCD_MAP, piece.round, status, params, scratch);
-    struct hcd_place place = hcd_enter_slice(piece, data, numbers, get_global_id(0));
     struct hcd_reader reader = hcd_reader_at(piece, data, place);
+    uint most_records = is_sample ? HCD_SAMPLED_RECORDS : UINT_MAX;
+    uint most_size = is_sample ? HCD_SAMPLED_SIZE : UINT_MAX;
     uint start;
     hcd_record record;
 
-    out.is_rehearsing = true;
-    for (uint i = 0; i < HCD_REHEARSED_RECORDS && hcd_read(&reader, &start, &record); i++) {
+    for (uint i = 0; i < most_records && hcd_read(&reader, &start, &record); i++) {
         ulong earlier = 0;
 
-        for (volatile uint pass = 0; pass < 2 && record.size <= HCD_REHEARSED_SIZE; pass++) {
-            out.digest = 0;
-            hcd_map_record(&out, piece, start, place.number + i, record);
-            if (pass > 0 && out.digest != earlier)
-                hcd_raise(status, HCD_INCONSISTENT, HCD_MAP);
-            earlier = out.digest;
+        for (volatile uint pass = 0; pass < 2 && record.size <= most_size; pass++) {
+            out->digest = 0;
+            hcd_map_record(out, piece, start, place.number + i, record);
+            if (pass > 0 && out->digest != earlier)
+                hcd_raise(out->status, HCD_INCONSISTENT, HCD_MAP);
+            earlier = out->digest;
         }
     }
+}
+
+/*
+ * With a table nothing is counted, and a record is mapped again only if the table fills up during
+ * it. This maps records twice beforehand, so that a map that varies fails whatever the input's
+ * size.
+ */
+kernel void hcd_rehearse(uint is_sample, global struct hcd_status *status, HCD_MAP_ARGUMENTS)
+{
+    global const uchar *data = input + piece.offset;
+    hcd_emitter out = hcd_emitter_for(HCD_MAP, piece.round, status, params, scratch);
+    uint step = is_sample ? piece.slices : get_global_size(0);
+
+    out.is_rehearsing = true;
+    for (uint slice = get_global_id(0); slice < piece.slices; slice += step)
+        hcd_rehearse_slice(&out, piece, data, hcd_enter_slice(piece, data, numbers, slice),
+                           is_sample);
 }
 
 kernel void hcd_harvest(HCD_PRODUCER_ARGUMENTS, struct hcd_table_form form,

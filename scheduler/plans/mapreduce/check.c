@@ -110,7 +110,9 @@ static bool check_inputs(struct mapreduce_job *job, const struct procedure *proc
     double units = 0;
 
     if (!inputs || inputs->type != MSGPACK_OBJECT_ARRAY || inputs->via.array.size == 0)
-        return error_set(error, ERROR_BAD_ARGUMENT, "inputs must be a list of one array or more");
+        return error_set(error, ERROR_BAD_ARGUMENT,
+                         "inputs must be a list of one array or more; on a command line, a file "
+                         "named like NAME=VALUE needs ./ in front");
     if (!(job->inputs = calloc(inputs->via.array.size, sizeof *job->inputs)))
         return error_no_memory(error);
     setup->element = DTYPE_UINT8;

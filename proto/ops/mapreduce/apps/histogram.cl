@@ -92,7 +92,7 @@ bool iterate(hcd_emitter *out, hcd_pairs pairs)
     hcd_next_pair(&pairs, &key, &all);
     double low = isnan(bins.low) ? all.at[LEAST] : bins.low;
     double high = isnan(bins.high) ? all.at[MOST] : bins.high;
-    double margin = low == high ? 0.5 : 0;
+    double margin = low != high ? 0 : fabs(low) < 0x1p40 ? 0.5 : fabs(low) * 0x1p-20;
 
     *hcd_state(out, low) = low - margin;
     *hcd_state(out, high) = high + margin;
