@@ -380,7 +380,7 @@ def verify_against(sandbox, words, name, output):
             return {"id": 1, "outputs": {name: to_inline(output)}}, []
         layout = {key: params[0][key] for key in ("dtype", "shape", "order")}
         homes.append(sealed_memfd(np.empty(layout["shape"], layout["dtype"]).nbytes))
-        return layout | {"id": len(homes), "fd": True}, homes[-1:]
+        return layout | {"id": len(homes), "persistent": False, "fd": True}, homes[-1:]
 
     status, printed = run_on_mock(sandbox, answer, "hc-submit", *words, "--verify", "-oout.npy")
     for fd in homes:

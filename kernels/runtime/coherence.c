@@ -25,7 +25,11 @@ bool coherence_test(struct device *device)
     struct segment page = {.size = SEGMENT_PAGE_BYTES, .is_writable = true};
     struct error ignored;
 
+    /* Some drivers copy only shared pages. A CPU's sandbox may make none. */
     page.bytes = mmap(NULL, page.size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (page.bytes == MAP_FAILED)
+        page.bytes =
+            mmap(NULL, page.size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (page.bytes == MAP_FAILED)
         return false;
     cl_mem memory = segment_wrap(&page, device, 0, page.size, &ignored);
