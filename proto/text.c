@@ -4,9 +4,13 @@
 #include <stdio.h>
 #include <string.h>
 
+/* Most words differ in their first letter, and keys are looked up for every job. */
 bool text_equals(const char *text, size_t length, const char *word)
 {
-    return strlen(word) == length && (length == 0 || memcmp(text, word, length) == 0);
+    for (size_t i = 0; i < length; i++)
+        if (word[i] != text[i] || !word[i])
+            return false;
+    return !word[length];
 }
 
 void text_append(char *text, size_t size, const char *format, ...)

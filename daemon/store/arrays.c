@@ -96,8 +96,9 @@ static bool run_remove(struct store_request *request, struct database *database,
     const struct change *change = (struct change *)request;
 
     return blobs_release(request, database,
-                         QUERY("DELETE FROM arrays WHERE id = ? AND owner = ? RETURNING blob",
+                         QUERY("SELECT blob FROM arrays WHERE id = ? AND owner = ?",
                                SQL_INTEGER(change->array.id), SQL_INTEGER(request->owner)),
+                         QUERY("DELETE FROM arrays WHERE id = ?", SQL_INTEGER(change->array.id)),
                          error);
 }
 

@@ -114,18 +114,16 @@ bool blobs_collect(struct store_request *request, struct database *database, uin
 {
     if (!blob)
         return true;
-
-    struct rows rows = rows_begin(database,
-                                  QUERY("SELECT 1 FROM blobs WHERE id = ?1"
-                                        " AND NOT EXISTS (SELECT 1 FROM inputs WHERE blob = ?1)"
-                                        " AND NOT EXISTS (SELECT 1 FROM outputs WHERE blob = ?1)"
-                                        " AND NOT EXISTS (SELECT 1 FROM arrays WHERE blob = ?1)",
-                                        SQL_INTEGER(blob)),
-                                  error);
-
-    if (!rows_next(&rows))
-        return rows_end(&rows);
-    rows_end(&rows);
+    if (!database_run(database,
+                      QUERY("DELETE FROM blobs WHERE id = ?1"
+                            " AND NOT EXISTS (SELECT 1 FROM inputs WHERE blob = ?1)"
+                            " AND NOT EXISTS (SELECT 1 FROM outputs WHERE blob = ?1)"
+                            " AND NOT EXISTS (SELECT 1 FROM arrays WHERE blob = ?1)",
+                            SQL_INTEGER(blob)),
+                      error))
+        return false;
+    if (sqlite3_changes(database->connection) == 0)
+        return true;
 
     struct dropped_blob *dropped = store_request_allocate(request, sizeof *dropped);
 
@@ -133,19 +131,25 @@ bool blobs_collect(struct store_request *request, struct database *database, uin
         return error_no_memory(error);
     *dropped = (struct dropped_blob){request->dropped, blob};
     request->dropped = dropped;
-    return database_run(database, QUERY("DELETE FROM blobs WHERE id = ?", SQL_INTEGER(blob)),
-                        error);
+    return true;
 }
 
+/* DELETE ... RETURNING would do, but it makes a temporary table each time. */
 bool blobs_release(struct store_request *request, struct database *database,
-                   const struct query *query, struct error *error)
+                   const struct query *selection, const struct query *deletion, struct error *error)
 {
-    /* SQLite deletes all the rows before it returns the first. */
-    struct rows rows = rows_begin(database, query, error);
+    struct rows rows = rows_begin(database, selection, error);
+    uint64_t blobs[LIMIT_PROCEDURE_OPERANDS];
+    size_t count = 0;
 
-    while (rows_next(&rows))
-        rows.failed = !blobs_collect(request, database, rows_integer(&rows, 0), error);
-    return rows_end(&rows);
+    while (count < COUNT_OF(blobs) && rows_next(&rows))
+        blobs[count++] = rows_integer(&rows, 0);
+    if (!rows_end(&rows) || (count > 0 && !database_run(database, deletion, error)))
+        return false;
+    for (size_t i = 0; i < count; i++)
+        if (!blobs_collect(request, database, blobs[i], error))
+            return false;
+    return true;
 }
 
 static bool copy_out(const struct reading *reading, const struct rows *row, struct error *error)

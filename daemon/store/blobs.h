@@ -25,6 +25,7 @@ bool blobs_record(struct database *database, struct part *part, struct store_con
 bool blobs_collect(struct store_request *request, struct database *database, uint64_t blob,
                    struct error *error);
 
-/* Runs a DELETE ... RETURNING blob, and collects those blobs. */
+/* Deletes one job's or array's rows, and collects the blobs that `selection` finds in them. */
 bool blobs_release(struct store_request *request, struct database *database,
-                   const struct query *query, struct error *error);
+                   const struct query *selection, const struct query *deletion,
+                   struct error *error);

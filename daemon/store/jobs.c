@@ -244,8 +244,8 @@ static bool delete_inputs(struct store_request *request, struct database *databa
                           struct error *error)
 {
     return blobs_release(request, database,
-                         QUERY("DELETE FROM inputs WHERE job = ? RETURNING blob", SQL_INTEGER(id)),
-                         error);
+                         QUERY("SELECT blob FROM inputs WHERE job = ?", SQL_INTEGER(id)),
+                         QUERY("DELETE FROM inputs WHERE job = ?", SQL_INTEGER(id)), error);
 }
 
 /* The old blobs are collected last, since one array may take over another's. */
@@ -320,8 +320,8 @@ bool stored_jobs_delete(struct store_request *request, struct database *database
 {
     return delete_inputs(request, database, id, error) &&
            blobs_release(request, database,
-                         QUERY("DELETE FROM outputs WHERE job = ? RETURNING blob", SQL_INTEGER(id)),
-                         error) &&
+                         QUERY("SELECT blob FROM outputs WHERE job = ?", SQL_INTEGER(id)),
+                         QUERY("DELETE FROM outputs WHERE job = ?", SQL_INTEGER(id)), error) &&
            database_run(database, QUERY("DELETE FROM retries WHERE job = ?", SQL_INTEGER(id)),
                         error) &&
            database_run(database, QUERY("DELETE FROM jobs WHERE id = ?", SQL_INTEGER(id)), error);

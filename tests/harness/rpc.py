@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import array
 import contextlib
+import functools
 import os
 import select
 import socket
@@ -86,6 +87,13 @@ def pack(message: Any) -> tuple[bytes, list[int]]:
     return msgpack.packb(message, default=encode), fds
 
 
+@functools.cache
+def trusting(certificate: Path | None) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.load_verify_locations(certificate)
+    return context
+
+
 def open_socket(address: Path | str, trusted: Path | None = None) -> socket.socket:
     """Connects to a path, tcp://HOST:PORT or tls://HOST:PORT. `trusted` is for the last."""
     url = urlsplit(str(address))
@@ -94,9 +102,7 @@ def open_socket(address: Path | str, trusted: Path | None = None) -> socket.sock
         plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if url.scheme == "tcp":
             return plain
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        context.load_verify_locations(trusted)
-        return context.wrap_socket(plain, server_hostname=url.hostname)
+        return trusting(trusted).wrap_socket(plain, server_hostname=url.hostname)
     local = socket.socket(socket.AF_UNIX)
     try:
         local.connect(str(address))
@@ -126,6 +132,7 @@ class Client:
 
     def close(self) -> None:
         self.socket.close()
+        self._unpacker = msgpack.Unpacker(read_size=1)  # a daemon remembers thousands of clients
         while self._fds:
             os.close(self._fds.pop())
 
