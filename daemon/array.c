@@ -87,6 +87,7 @@ void array_drop(void *held)
         return;
     close_backing(array, array->backing, array->sched);
     list_remove(&array->in_demand);
+    free(array->literal);
     free(array->sparse);
     free(array);
 }

@@ -45,6 +45,7 @@ struct array {
 
     uint64_t blob;                    /* its stored bytes, or its last snapshot; or 0 */
     uint64_t blob_version;            /* the version that the snapshot shows */
+    char *literal;                    /* or NULL. In place of a blob: bytes from its job's record */
     bool needs_load;                  /* its home, if it has one, does not hold its blob */
     struct load *load;                /* under way; or NULL */
     unsigned chunk_writes;            /* array.write requests that wait or copy */

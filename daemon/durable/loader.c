@@ -89,6 +89,16 @@ static void end_step(void *context, const struct error *error)
         durable_on_loaded(durable);
 }
 
+static bool copy_literal(struct array *array, struct error *error)
+{
+    if (!backing_map(array->backing, error))
+        return false;
+    memcpy(backing_bytes(array->backing), array->literal, array->backing->size);
+    array->needs_load = false;
+    scheduler_array_restored(array->sched);
+    return true;
+}
+
 static bool read_inputs(struct durable *durable, struct error *error)
 {
     const struct job *job = durable->job;
@@ -98,9 +108,10 @@ static bool read_inputs(struct durable *durable, struct error *error)
 
         if (!array || !array->needs_load)
             continue;
-        if (!fetch_load(array, end_step, durable, error))
+        if (array->literal ? !copy_literal(array, error)
+                           : !fetch_load(array, end_step, durable, error))
             return false;
-        durable->loading_steps++;
+        durable->loading_steps += !array->literal;
     }
     return true;
 }
@@ -137,7 +148,8 @@ static void load(struct durable *durable)
 void loader_reload(struct durable *durable)
 {
     operands_for_each (operand, &durable->job->operands)
-        if (operand->array && operand->array->blob && operand_is_written(operand))
+        if (operand->array && (operand->array->blob || operand->array->literal) &&
+            operand_is_written(operand))
             operand->array->needs_load = true;
     load(durable);
 }

@@ -89,24 +89,38 @@ static void pack_job(const struct draft *draft, msgpack_packer *packer)
         msgpack_pack_uint64(packer, draft->after.ids[i]);
 }
 
+bool record_set_literal(struct array *array, const void *bytes, struct error *error)
+{
+    if (!(array->literal = malloc(array->backing->size)))
+        return error_no_memory(error);
+    memcpy(array->literal, bytes, array->backing->size);
+    array->needs_load = true;
+    return true;
+}
+
 static void pack_operand(const struct operands *operands, const struct job_operand *operand,
                          msgpack_packer *packer)
 {
     const struct array *array = operand->array;
     const struct view *view = &operand->view;
+    const struct job_operand *first = operands_first_use(operands, operand);
+    bool has_literal = array->literal && operand == first;
 
-    msgpack_pack_map(packer, 8 + (operand->part != CSR_NONE));
+    msgpack_pack_map(packer, 8 + has_literal + (operand->part != CSR_NONE));
     pack_text_field(packer, "dtype", dtype_name(view->dtype));
     pack_text(packer, "shape");
     pack_dimensions(packer, view->shape, view->rank);
     pack_int_field(packer, "offset", view->offset);
     pack_text(packer, "strides");
     pack_dimensions(packer, view->strides, view->rank);
-    pack_int_field(packer, "same_as",
-                   operands_index(operands, operands_first_use(operands, operand)));
+    pack_int_field(packer, "same_as", operands_index(operands, first));
     pack_uint_field(packer, "bytes", array->backing->size);
     pack_uint_field(packer, "persistent", array->kind == ARRAY_PERSISTENT ? array->id : 0);
     pack_bool_field(packer, "by_name", operand->origin == ORIGIN_NAME);
+    if (has_literal) {
+        pack_text(packer, "literal");
+        pack_bytes(packer, array->literal, array->backing->size);
+    }
     if (operand->part == CSR_NONE)
         return;
 
@@ -223,8 +237,18 @@ static struct array *find_array(const struct binder *binder, size_t index, const
         return NULL;
     }
 
+    const msgpack_object *literal = value_get(map, "literal");
+    if (literal && (literal->type != MSGPACK_OBJECT_BIN || literal->via.bin.size != bytes)) {
+        damaged(error);
+        return NULL;
+    }
+
     struct array *array = array_new(binder->user, view, bytes, error);
-    if (array && index < binder->job->input_count) {
+    if (array && literal && !record_set_literal(array, literal->via.bin.ptr, error)) {
+        array_drop(array);
+        return NULL;
+    }
+    if (array && !literal && index < binder->job->input_count) {
         array->blob = binder->job->inputs[index].blob;
         array->needs_load = array->blob != 0;
     }

@@ -4,7 +4,8 @@
  * The stored document is {"job", "operands"}. "job" is a job document in which each array is a
  * mark for its place in "operands". That has nil for an operand that was left out, and otherwise
  * {"dtype", "shape", "offset", "strides", "same_as", "bytes", "persistent", "by_name", "matrix"},
- * where "matrix" is the shape of the sparse matrix that it is a part of, or nil.
+ * where "matrix" is the shape of the sparse matrix that it is a part of, or nil. A tiny input has
+ * its bytes there too, as "literal", since a blob's rows would cost more than its job does.
  *
  * The stored result is the reply to `wait`, with every output as a ref; or, for a job that is not
  * done, what is known of its run, and its "log".
@@ -15,6 +16,7 @@
 #include "daemon/store/store.h"
 
 #define RECORD_VERSION 1
+#define RECORD_LITERAL_BYTES 512
 
 /* MessagePack in memory that, unlike msgpack_sbuffer alone, remembers running out. */
 struct parcel {
@@ -26,6 +28,9 @@ struct parcel {
 void parcel_init(struct parcel *parcel);
 bool parcel_bytes(const struct parcel *parcel, struct store_bytes *bytes, struct error *error);
 void parcel_free(struct parcel *parcel);
+
+/* Gives a queued job's own array the bytes that it starts from. */
+bool record_set_literal(struct array *array, const void *bytes, struct error *error);
 
 /* The draft's arrays are persistent, or the job's own. */
 void record_pack_document(const struct draft *draft, msgpack_packer *packer);

@@ -71,6 +71,13 @@ static bool is_shared_with_job(const struct submission *submission,
     return operand->array->kind == ARRAY_PERSISTENT && !input_of(submission, operand)->snapshot;
 }
 
+/* A procedure may have hundreds of inputs, which would swell its record. */
+static bool is_literal(const struct operands *queued, const struct job_input *input)
+{
+    return !queued->procedure && input->value && !input->snapshot && input->value->size > 0 &&
+           input->value->size <= RECORD_LITERAL_BYTES;
+}
+
 static bool make_queued_operand(const struct submission *submission,
                                 const struct job_operand *given, struct operands *queued,
                                 struct error *error)
@@ -92,14 +99,18 @@ static bool make_queued_operand(const struct submission *submission,
                          array_title(array).text);
     }
 
-    const struct lease *snapshot = input_of(submission, given)->snapshot;
-    uint64_t size = snapshot ? snapshot->backing->size : array->backing->size;
+    const struct job_input *input = input_of(submission, given);
+    uint64_t size = input->snapshot ? input->snapshot->backing->size : array->backing->size;
 
     if (operand->origin != ORIGIN_VALUE)
         operand->origin = ORIGIN_PRIVATE;
-    operand->array = first < given ? array_hold(queued->all[operands_index(operands, first)].array)
-                                   : array_new(array->user, &given->view, size, error);
-    return operand->array;
+    if (first < given) {
+        operand->array = array_hold(queued->all[operands_index(operands, first)].array);
+        return true;
+    }
+    return (operand->array = array_new(array->user, &given->view, size, error)) &&
+           (!is_literal(queued, input) ||
+            record_set_literal(operand->array, backing_bytes(input->value), error));
 }
 
 /* The same draft, but over arrays that hold nothing until the job is loaded. */
@@ -127,7 +138,8 @@ static struct store_content input_content(const struct submission *submission,
     const struct array *array = operand->array;
     const struct backing *value = input_of(submission, operand)->value;
 
-    if (!array || operands_first_use(operands, operand) != operand)
+    if (!array || operands_first_use(operands, operand) != operand ||
+        is_literal(&submission->durable->job->operands, input_of(submission, operand)))
         return (struct store_content){0};
     if (value)
         return (struct store_content){array->blob_version == array->version ? array->blob : 0,

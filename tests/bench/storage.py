@@ -12,6 +12,8 @@ from .overhead import MIB, resident_bytes
 from .report import Row, duration, number
 from .rig import Rig, Suite, race
 
+DEPTH = 256
+
 
 def check_all_done(client: Client) -> None:
     def has_ended() -> bool:
@@ -23,8 +25,12 @@ def check_all_done(client: Client) -> None:
 
 
 def stored_rate(rig: Rig) -> Iterator[Row]:
+    return (stored_row(rig, depth) for depth in (DEPTH, 4096))
+
+
+def stored_row(rig: Rig, depth: int) -> Row:
     daemon, _ = rig.serve("cpu")
-    client, jobs = daemon.connect(), rig.program(daemon, "small_stored")
+    client, jobs = daemon.connect(), rig.program(daemon, "small_stored", depth)
     rows = rig.program(daemon, "sqlite_rows", daemon.folder / "peer.db")
     until_done = []
 
@@ -44,7 +50,8 @@ def stored_rate(rig: Rig) -> Iterator[Row]:
     notes = (
         f"as acknowledged; as done, with results stored: {number(1 / done)}/s ({row / done:.2f} ×)"
     )
-    yield Row("Pipelined stored 8×8 GEMMs", 1 / acknowledged, "jobs/s", "≥", 3, peer, notes)
+    work = f"Stored 8×8 GEMMs, {depth:,} in flight"
+    return Row(work, 1 / acknowledged, "jobs/s", "≥", 3, peer, notes)
 
 
 def descriptor_count(daemon: Daemon) -> int:
@@ -55,7 +62,7 @@ def million(rig: Rig) -> Iterator[Row]:
     total = rig.size(1_000_000)
     for kind, name, arguments in [
         ("run", "small_gemm", ["cpu0", "64"]),
-        ("stored", "small_stored", []),
+        ("stored", "small_stored", [str(DEPTH)]),
     ]:
         daemon = rig.daemon(config="[daemon]\nkeep_results = 2s\n")
         client, jobs = daemon.connect(), rig.program(daemon, name, *arguments)
@@ -107,7 +114,7 @@ def restart(rig: Rig) -> Iterator[Row]:
         return float(np.median(times))
 
     def queue(count: int) -> None:
-        jobs = rig.program(daemon, "small_stored")
+        jobs = rig.program(daemon, "small_stored", DEPTH)
         jobs(count)
         jobs.finish()
 

@@ -4,35 +4,39 @@
 #include <hcd.h>
 
 #define N 8
-#define DEPTH 256
+#define MOST_DEPTH 4096 /* the daemon reads no further ahead */
 
 struct pipeline {
     struct hcd *hcd;
     struct hcd_job *job;
+    size_t depth;
 };
 
 static void submit(void *context, size_t count)
 {
     const struct pipeline *pipeline = context;
-    struct hcd_call *calls[DEPTH];
+    struct hcd_call *calls[MOST_DEPTH];
+    size_t depth = pipeline->depth;
     struct hcd_error error;
 
-    for (size_t i = 0; i < count + DEPTH; i++) {
-        if (i >= DEPTH)
-            require(hcd_finish(calls[i % DEPTH], HCD_FOREVER, NULL, &error) == HCD_OK,
+    for (size_t i = 0; i < count + depth; i++) {
+        if (i >= depth)
+            require(hcd_finish(calls[i % depth], HCD_FOREVER, NULL, &error) == HCD_OK,
                     error.message);
         if (i >= count)
             continue;
-        calls[i % DEPTH] = hcd_start_submit(pipeline->hcd, pipeline->job, NULL, &error);
-        require(calls[i % DEPTH], error.message);
+        calls[i % depth] = hcd_start_submit(pipeline->hcd, pipeline->job, NULL, &error);
+        require(calls[i % depth], error.message);
     }
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+    require(argc == 2 && parse_count(argv[1]) <= MOST_DEPTH, "takes the number in flight");
     static float a[N][N], b[N][N];
     struct hcd_error error;
-    struct pipeline pipeline = {hcd_connect(NULL, &error), hcd_job_new("gemm")};
+    struct pipeline pipeline = {hcd_connect(NULL, &error), hcd_job_new("gemm"),
+                                parse_count(argv[1])};
 
     require(pipeline.hcd, error.message);
     for (int i = 0; i < N * N; i++) {
