@@ -264,7 +264,7 @@ def test_a_zeroed_page_is_harmless_or_named(start_daemon, stride, rng):
     intact, noticed = database.read_bytes(), 0
     for start in range(0, len(intact), 4096 * stride):
         for path in [*daemon.state_dir.glob("hcd.db-*"), daemon.state_dir / "commits"]:
-            path.unlink()
+            path.unlink(missing_ok=True)
         database.write_bytes(intact[:start] + bytes(4096) + intact[start + 4096 :])
         try:
             client = daemon.start().connect()
