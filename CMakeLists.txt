@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.22)
 project(hcd VERSION 0.1.0 LANGUAGES C)
 
-option(HCD_WERROR "Treat warnings as errors" OFF)
+option(HCD_WERROR "Treat warnings as errors" $ENV{HCD_WERROR})
 option(HCD_TESTS "Build the tests and benchmarks" OFF)
 set(HCD_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
@@ -29,6 +29,7 @@ if(HCD_WERROR)
   add_compile_options(-Werror)
 endif()
 if(HCD_SANITIZE)
+  set(CMAKE_C_FLAGS_RELWITHDEBINFO "-O1 -g1") # enough for reports, and quicker to build
   add_compile_options(-fsanitize=${HCD_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${HCD_SANITIZE})
 endif()

@@ -248,7 +248,9 @@ def test_transpose_keeps_the_bits_of_nans(target, rng):
 
 
 @pytest.mark.parametrize("type_name", ELEMENT_TYPES)
-def test_transpose_in_place(target, sizes, type_name, rng):
+def test_transpose_in_place(request, target, sizes, type_name, rng):
+    if type_name != "int32" and not request.config.getoption("--full"):
+        skip_if_slow(target)
     m, n, _ = sizes[-2]
     transports = itertools.cycle(TRANSPORTS)
     for layout, conjugate in itertools.product(LAYOUTS, [False, True]):

@@ -6,8 +6,14 @@
 #define SIGN_BIT 0x80
 
 /* One of each size. */
-static const enum dtype dtypes[] = {DTYPE_UINT8, DTYPE_FLOAT16, DTYPE_FLOAT32, DTYPE_COMPLEX64,
-                                    DTYPE_COMPLEX128};
+static const enum dtype dtypes[] = {DTYPE_UINT8, DTYPE_COMPLEX128, DTYPE_FLOAT16, DTYPE_FLOAT32,
+                                    DTYPE_COMPLEX64};
+
+/* A CPU is slow to build a GPU's kernels, so a quick run leaves it the two extremes. */
+static size_t dtype_count(const struct rig *rig)
+{
+    return rig->is_disguised && !rig->is_full ? 2 : COUNT_OF(dtypes);
+}
 
 static int64_t largest_side(const struct rig *rig)
 {
@@ -16,7 +22,7 @@ static int64_t largest_side(const struct rig *rig)
 
 static enum dtype random_dtype(struct rig *rig)
 {
-    return dtypes[rig_random(rig, COUNT_OF(dtypes))];
+    return dtypes[rig_random(rig, (int64_t)dtype_count(rig))];
 }
 
 /* Often a multiple of every tile, and often thin. */
@@ -133,7 +139,7 @@ static void transposes_a_square_in_place(void **state)
 {
     struct rig *rig = *state;
 
-    for (size_t i = 0; i < COUNT_OF(dtypes); i++) {
+    for (size_t i = 0; i < dtype_count(rig); i++) {
         for (int arrangement = 0; arrangement < WRITABLE_ARRANGEMENTS; arrangement++) {
             int64_t side = random_side(rig);
             struct sample a = sample_new(rig, dtypes[i], side, side, arrangement);
@@ -150,7 +156,7 @@ static void exchanges_two_tiles_of_one_array(void **state)
     struct rig *rig = *state;
     int64_t side = largest_side(rig), cut = side / 3;
 
-    for (size_t i = 0; i < COUNT_OF(dtypes); i++) {
+    for (size_t i = 0; i < dtype_count(rig); i++) {
         struct sample upper = sample_new(rig, dtypes[i], side, side, BY_ROWS), lower;
 
         sample_upload(rig, &upper);
