@@ -325,6 +325,7 @@ def test_interleaved_outputs_leave_each_other_and_the_gaps_alone(target, sizes, 
 
 
 @pytest.mark.full
+@pytest.mark.huge
 def test_gemm_past_two_to_the_31_elements(target):
     skip_if_slow(target)
     target.client.timeout = HUGE_JOB_SECONDS
@@ -338,6 +339,7 @@ def test_gemm_past_two_to_the_31_elements(target):
 
 
 @pytest.mark.full
+@pytest.mark.huge
 def test_transpose_past_two_to_the_31_elements(target, rng):
     skip_if_slow(target)
     target.client.timeout = HUGE_JOB_SECONDS

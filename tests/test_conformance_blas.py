@@ -224,6 +224,7 @@ def test_reductions_give_the_same_bits_alone_and_under_load(target, rng):
 
 
 @pytest.mark.full
+@pytest.mark.huge
 @pytest.mark.parametrize("trans", "NT")
 def test_gemv_past_two_to_the_31_elements(target, trans):
     if target.device["class"] == "dsp":

@@ -373,6 +373,7 @@ def test_a_client_may_vanish_amid_its_chunks(daemon, client):
 
 
 @pytest.mark.full
+@pytest.mark.huge
 def test_an_array_past_4_gib(daemon, tmp_path):
     count = (1 << 30) + (3 << 20) + 5
     if daemon.connect().call("status")["memory"]["host_limit"] < 8 * count:
