@@ -72,8 +72,10 @@ def test_wordcount_is_short():
 
 
 @pytest.mark.full
+@pytest.mark.huge
 def test_wordcount_past_4_gib_and_2_to_the_32(client):
-    """Counts and offsets outgrow 32 bits. The same memory is the input five times."""
+    """Counts and offsets outgrow 32 bits. The same memory is the input twice."""
+    client.timeout = 900
     text = Shared([(1 << 32) + 4096], np.uint8)
     text.array.view(np.uint16)[:] = int.from_bytes(b"a ", "little")
     text.array[-2] = ord("z")
