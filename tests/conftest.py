@@ -22,6 +22,11 @@ def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="also run the long and the large tests")
 
 
+def pytest_configure():
+    """A shell's background jobs ignore Ctrl-C, and the programs under test would inherit that."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
 def pytest_collection_modifyitems(config, items):
     if not config.getoption("--full"):
         for item in items:
