@@ -19,6 +19,7 @@ static void submit(void *context, size_t count)
     size_t depth = pipeline->depth;
     struct hcd_error error;
 
+    require(depth > 0 && depth <= MOST_DEPTH, "that many cannot be in flight");
     for (size_t i = 0; i < count + depth; i++) {
         if (i >= depth)
             require(hcd_finish(calls[i % depth], HCD_FOREVER, NULL, &error) == HCD_OK,
@@ -32,7 +33,7 @@ static void submit(void *context, size_t count)
 
 int main(int argc, char **argv)
 {
-    require(argc == 2 && parse_count(argv[1]) <= MOST_DEPTH, "takes the number in flight");
+    require(argc == 2, "takes the number in flight");
     static float a[N][N], b[N][N];
     struct hcd_error error;
     struct pipeline pipeline = {hcd_connect(NULL, &error), hcd_job_new("gemm"),
