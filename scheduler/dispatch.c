@@ -14,6 +14,9 @@
 /* A job whose transfers take long is cut into at least this many tasks, so that they overlap. */
 #define OVERLAPPING_TASKS 4
 
+/* Once a job has run this long, its own times count too. */
+#define TELLING_SECONDS (10 * SLICE_SECONDS)
+
 /* A sandbox cannot be interrupted. If its errand takes longer than this, others run beside it. */
 #define TURN_SECONDS (3 * SLICE_SECONDS)
 
@@ -32,18 +35,25 @@ static bool may_join(const struct sched_device *device, const struct sched_job *
     return !neighbour || neighbour == job || (job->strikes == 0 && neighbour->strikes == 0);
 }
 
+/* The part of a task's time that is no transfer. A long job may show its forecast too gloomy. */
+static double computing_part(const struct seat *seat)
+{
+    const struct job_facts *facts = &seat->job->facts;
+    double predicted = seat->compute_seconds / (seat->compute_seconds + seat->transfer_seconds);
+    double measured = facts->compute_seconds + facts->transfer_seconds;
+
+    return measured > TELLING_SECONDS ? MAX(predicted, facts->compute_seconds / measured)
+                                      : predicted;
+}
+
 static struct offer make_offer(const struct seat *seat, const struct kind *kind, uint64_t number)
 {
     const struct sched_device *device = seat->flow->device;
     double nominal = nominal_compute(&device->info, job_call(seat->job));
     double seconds = SLICE_SECONDS;
 
-    if (seat->transfer_seconds > OVERLAP_SECONDS) {
-        double whole = seat->compute_seconds;
-
-        seconds =
-            MIN(seconds * whole / (whole + seat->transfer_seconds), whole / OVERLAPPING_TASKS);
-    }
+    if (seat->transfer_seconds > OVERLAP_SECONDS)
+        seconds = MIN(seconds * computing_part(seat), seat->compute_seconds / OVERLAPPING_TASKS);
     return (struct offer){&device->info, grants_leave(device),
                           seconds / curve_ratio(&kind->curve, nominal), number};
 }
