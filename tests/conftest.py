@@ -148,6 +148,8 @@ def daemon_options(device, mode="auto"):
     is_simulated = "Oclgrind" in device["platform"]
     config = f"[device {device['id']}]\nmemory = {mode}\n"
     config += "doubles = no\n" if is_simulated else ""
+    if device["class"] == "cpu" and mode == "buffer":
+        config += "memory_limit = 4G\n"  # its copies come out of the same memory as the arrays
     return {"all_drivers": True, "oclgrind": is_simulated, "config": config}
 
 
