@@ -4,16 +4,12 @@
  */
 #if ELEMENT_BYTES == 1
 typedef uchar16 vector;
-typedef uchar8 half_vector;
 #elif ELEMENT_BYTES == 2
 typedef ushort16 vector;
-typedef ushort8 half_vector;
 #elif ELEMENT_BYTES == 4
 typedef uint16 vector;
-typedef uint8 half_vector;
 #else
 typedef ulong8 vector;
-typedef ulong4 half_vector;
 #endif
 
 #define LANES ((int)sizeof(vector) / ELEMENT_BYTES)
@@ -28,18 +24,23 @@ UNALIGNED(loose, vector);
 #define vector_flipped(value, flip) (value)
 #endif
 
-/* The elements of two half vectors, taken in turns. */
+/*
+ * The elements of the low halves of two vectors, or of their high halves, taken in turns. Spelled
+ * out, each is one instruction; by way of .lo and .hi, LLVM makes three.
+ */
 #if ELEMENT_BYTES == 16
-#define zipped(a, b) (vector)((a).lo, (b).lo, (a).hi, (b).hi)
+#define zipped_low(a, b) (vector)(a.s0, a.s1, b.s0, b.s1, a.s2, a.s3, b.s2, b.s3)
+#define zipped_high(a, b) (vector)(a.s4, a.s5, b.s4, b.s5, a.s6, a.s7, b.s6, b.s7)
+#elif ELEMENT_BYTES == 8
+#define zipped_low(a, b) (vector)(a.s0, b.s0, a.s1, b.s1, a.s2, b.s2, a.s3, b.s3)
+#define zipped_high(a, b) (vector)(a.s4, b.s4, a.s5, b.s5, a.s6, b.s6, a.s7, b.s7)
 #else
-INLINE vector zipped(half_vector a, half_vector b)
-{
-    vector both;
-
-    both.even = a;
-    both.odd = b;
-    return both;
-}
+#define zipped_low(a, b)                                                                         \
+    (vector)(a.s0, b.s0, a.s1, b.s1, a.s2, b.s2, a.s3, b.s3, a.s4, b.s4, a.s5, b.s5, a.s6, b.s6, \
+             a.s7, b.s7)
+#define zipped_high(a, b)                                                                        \
+    (vector)(a.s8, b.s8, a.s9, b.s9, a.sa, b.sa, a.sb, b.sb, a.sc, b.sc, a.sd, b.sd, a.se, b.se, \
+             a.sf, b.sf)
 #endif
 
 INLINE void read_block(vector *block, int count, global const element *from, long stride)
@@ -64,8 +65,8 @@ INLINE void turn_block(vector block[LANES], ulong flip)
 
 #pragma unroll
         for (int i = 0; i < LANES / 2; i++) {
-            next[2 * i] = zipped(block[i].lo, block[i + LANES / 2].lo);
-            next[2 * i + 1] = zipped(block[i].hi, block[i + LANES / 2].hi);
+            next[2 * i] = zipped_low(block[i], block[i + LANES / 2]);
+            next[2 * i + 1] = zipped_high(block[i], block[i + LANES / 2]);
         }
 #pragma unroll
         for (int i = 0; i < LANES; i++)

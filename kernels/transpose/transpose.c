@@ -9,8 +9,8 @@
 #define THIN_SIDE 8
 
 /* Tiles on a CPU: two of them, and the pages that they touch, should fit in L2 and the TLB. */
-#define CPU_TURN_BYTES 65536
-#define CPU_TURN_WIDTH_BYTES 256
+#define CPU_TURN_ROWS 1024
+#define CPU_TURN_WIDTH_BYTES 128
 #define CPU_EXCHANGE_SIDE 64
 #define CPU_COPY_BYTES 65536
 
@@ -171,7 +171,7 @@ static void cut_tiles(struct move *move, struct shape shape, enum method method)
     if (method == METHOD_COPY)
         cut_copy(move, shape);
     else if (shape.is_cpu && method == METHOD_TURN)
-        move->tile_rows = CPU_TURN_BYTES / CPU_TURN_WIDTH_BYTES;
+        move->tile_rows = CPU_TURN_ROWS;
     else if (shape.is_cpu)
         move->tile_rows = move->tile_columns = CPU_EXCHANGE_SIDE;
     move->tiles_down = CEIL_DIV(move->rows, move->tile_rows);

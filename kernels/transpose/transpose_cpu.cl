@@ -4,7 +4,8 @@
  * Memory is fastest when whole cache lines are written past the cache, since they need not be read
  * first. Rows may begin anywhere within a line, so each row's share of a tile is shifted to begin
  * and end on a line's edge. Hardware does not foresee reads that hop between so many rows, so while
- * a core works on one tile it prefetches the next, which is most likely its own too.
+ * a core works on one tile it prefetches the next, which is most likely its own too. It does so
+ * only while it turns: prefetches amid writes past the cache slow both down on Intel's cores.
  */
 #define LINE (LINE_BYTES / ELEMENT_BYTES)
 
@@ -49,7 +50,9 @@ kernel void transpose_copy(global element *to, global const element *from, struc
     }
 }
 
-/* Walks over the cache lines of a tile in the order of their addresses. */
+/* Walks over the cache lines of a tile, along RUNS_AT_ONCE runs side by side. */
+#define RUNS_AT_ONCE 4
+
 struct lookahead {
     global const char *run;
     long stride;
@@ -66,13 +69,19 @@ INLINE struct lookahead lookahead_at(global const element *corner, long stride, 
     return ahead;
 }
 
+/* Fetches as many lines as a block has. */
 INLINE void look_ahead(struct lookahead *ahead)
 {
-    fetch_to_l2(ahead->run + ahead->offset);
-    ahead->offset += LINE_BYTES;
-    if (ahead->offset >= ahead->length) {
-        ahead->offset = 0;
-        ahead->run += ahead->stride;
+#pragma unroll
+    for (int line = 0; line < LANES * LANES / LINE; line += RUNS_AT_ONCE) {
+#pragma unroll
+        for (int i = 0; i < RUNS_AT_ONCE; i++)
+            fetch_to_l2(ahead->run + i * ahead->stride + ahead->offset);
+        ahead->offset += LINE_BYTES;
+        if (ahead->offset >= ahead->length) {
+            ahead->offset = 0;
+            ahead->run += RUNS_AT_ONCE * ahead->stride;
+        }
     }
 }
 
@@ -92,6 +101,7 @@ INLINE void turn_lines(global element *to, global const element *from, struct mo
 
         read_block(block, LANES, from + column * stride, stride);
         turn_block(block, move.flip);
+        look_ahead(ahead);
 #pragma unroll
         for (int i = 0; i < LANES; i++)
             rows[i][(LINE + column) / LANES] = block[i];
@@ -100,10 +110,7 @@ INLINE void turn_lines(global element *to, global const element *from, struct mo
         int skew = skew_of(to);
         const element *row = (const element *)rows[i] + LINE - skew;
 
-        if (is_skewed)
-            look_ahead(ahead); /* makes up for the extra lines of ragged runs */
         for (int line = 0; line < count * LINE; line += LINE) {
-            look_ahead(ahead);
 #pragma unroll
             for (int v = 0; v < LINE; v += LANES)
                 store_past_cache(((const struct loose *)(row + line + v))->value,
@@ -200,10 +207,8 @@ kernel void transpose_exchange(global element *to, global element *from, struct 
         for (int j = first; j < tile.columns; j += LANES) {
             int rows = min(LANES, tile.rows - i), columns = min(LANES, tile.columns - j);
 
-            for (int line = 0; line < LANES * LANES / LINE; line++) {
-                look_ahead(&here);
-                look_ahead(&there);
-            }
+            look_ahead(&here);
+            look_ahead(&there);
             if (has_vectors && rows == LANES && columns == LANES)
                 exchange_blocks(to, from, move, tile.row + i, tile.column + j);
             else
