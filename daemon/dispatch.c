@@ -23,12 +23,20 @@ static void send_prepare(struct server *server, int device, struct call call)
     fleet_prepare(server->fleet, device, &call);
 }
 
+static void keep_vigil(uv_idle_t *watchman)
+{
+    if (!vigil_holds(&CONTAINER_OF(watchman, struct dispatcher, watchman)->vigil))
+        uv_idle_stop(watchman);
+}
+
 static void send_order(struct server *server, const struct decision *decision)
 {
     struct order order = *decision->order;
 
     tune(server, decision->device, &order.call);
     fleet_send(server->fleet, decision->device, &order, decision->transfers);
+    if (vigil_renew(&server->dispatcher.vigil))
+        uv_idle_start(&server->dispatcher.watchman, keep_vigil);
 }
 
 static void tell_worker(struct server *server, const struct decision *decision)
@@ -168,6 +176,7 @@ void dispatcher_init(struct dispatcher *dispatcher, struct server *server)
     uv_prepare_init(&server->loop, &dispatcher->before_polling);
     uv_timer_init(&server->loop, &dispatcher->alarm);
     uv_timer_init(&server->loop, &dispatcher->sweeper);
+    uv_idle_init(&server->loop, &dispatcher->watchman);
 }
 
 void dispatcher_start(struct dispatcher *dispatcher)
@@ -182,4 +191,5 @@ void dispatcher_close(struct dispatcher *dispatcher)
     uv_close((uv_handle_t *)&dispatcher->before_polling, NULL);
     uv_close((uv_handle_t *)&dispatcher->alarm, NULL);
     uv_close((uv_handle_t *)&dispatcher->sweeper, NULL);
+    uv_close((uv_handle_t *)&dispatcher->watchman, NULL);
 }

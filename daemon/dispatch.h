@@ -5,6 +5,8 @@
  */
 #pragma once
 
+#include "proto/vigil.h"
+
 #include <stdbool.h>
 #include <uv.h>
 
@@ -23,6 +25,8 @@ struct dispatcher {
     uv_timer_t alarm;            /* at `alarm_time`, for the scheduler */
     double alarm_time;
     uv_timer_t sweeper;
+    struct vigil vigil;
+    uv_idle_t watchman; /* keeps the loop from sleeping while that holds */
 };
 
 void dispatcher_init(struct dispatcher *dispatcher, struct server *server);

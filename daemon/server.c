@@ -5,6 +5,7 @@
 #include "daemon/durable/persistent.h"
 #include "daemon/log.h"
 #include "daemon/user.h"
+#include "proto/clock.h"
 
 #include <signal.h>
 #include <time.h>
@@ -12,17 +13,9 @@
 #define START_PATIENCE_MS 20000
 #define STOP_PATIENCE_MS 5000
 
-static double read_clock(clockid_t clock)
-{
-    struct timespec time;
-
-    clock_gettime(clock, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
-}
-
 double server_now(struct server *server)
 {
-    double now = read_clock(CLOCK_MONOTONIC);
+    double now = clock_seconds();
 
     scheduler_set_time(server->scheduler, now);
     return now;
@@ -30,7 +23,7 @@ double server_now(struct server *server)
 
 double server_wall_time(double monotonic)
 {
-    return monotonic + read_clock(CLOCK_REALTIME) - read_clock(CLOCK_MONOTONIC);
+    return monotonic + clock_read(CLOCK_REALTIME) - clock_seconds();
 }
 
 bool server_is_open(const struct server *server, struct error *error)

@@ -205,6 +205,25 @@ def test_wide_names(daemon, wheels):
     assert play(daemon, "wide_names", wheels).routines["idamax"]["offloaded"] == 2
 
 
+def test_each_plugin_keeps_its_own_blas(sandbox, tmp_path):
+    def build(name, source, *libraries):
+        path = tmp_path / f"{name}.so"
+        command = ["cc", "-shared", "-fPIC", "-o", path, "-xc", "-", "-xnone", *libraries]
+        subprocess.run(command, input=source, text=True, check=True)
+        return path
+
+    ask = "double dasum_(); int ask(void) { int one = 1; return dasum_(&one, &(double){0}, &one); }"
+    plugins = [
+        build(f"plugin{i}", ask, build(f"blas{i}", f"double dasum_() {{ return {i}; }}"))
+        for i in (1, 2)
+    ]
+    host = "import ctypes, sys; print(*(ctypes.CDLL(path).ask() for path in sys.argv[1:] * 2))"
+    done = sandbox.command(
+        "hcd", "exec", "--", sys.executable, "-c", host, *plugins, env=sanitizer_variables()
+    )
+    assert done.stdout == "1 2 1 2\n"
+
+
 def test_eigen_example(daemon, sandbox):
     example = BUILD / "examples" / "eigen"
     if not example.exists():

@@ -3,6 +3,7 @@
 #include "client/blas/host.h"
 #include "client/blas/lane.h"
 #include "client/blas/tally.h"
+#include "proto/clock.h"
 #include "proto/macros.h"
 
 #include <errno.h>
@@ -87,19 +88,24 @@ static void start(void)
         process.mode = MODE_NEVER;
 }
 
-void dispatch_bind(struct entry *entry, const char *symbol, const void *caller)
+const struct entry *dispatch_bind(entry_list *list, const char *symbol, const void *caller)
 {
+    static _Thread_local struct entry spare; /* for one call, if memory has run out */
     const uint64_t floors[] = {
         [MODE_AUTO] = SMALLEST_SIZE, [MODE_ALWAYS] = 0, [MODE_NEVER] = UINT64_MAX};
     struct surroundings saved;
 
-    if (entry->local)
-        return;
     set_aside(&saved);
     pthread_once(&process.once, start);
-    entry->local = owner_find(symbol, caller);
-    entry->floor = process.tally ? 0 : floors[process.mode];
+
+    struct entry *entry = malloc(sizeof *entry);
+    entry = entry ? entry : &spare;
+    *entry =
+        (struct entry){owner_find(symbol, caller), process.tally ? 0 : floors[process.mode], *list};
+    while (entry != &spare && !atomic_compare_exchange_weak(list, &entry->next, entry))
+        continue;
     put_back(&saved);
+    return entry;
 }
 
 /* Deciding */
@@ -136,14 +142,15 @@ static enum verdict run(struct dispatch *dispatch, const struct blocks *blocks, 
                         struct receipt *receipt, struct hcd_error *error)
 {
     double patience = process.mode == MODE_AUTO ? dispatch->prediction.patience : HCD_FOREVER;
-    double began = host_seconds();
+    double began = clock_seconds();
     struct hcd_job *job = arguments_job(&dispatch->given, process.precision);
     enum verdict verdict = lane_run(lane, job, blocks, patience, receipt, error);
 
     hcd_job_free(job);
 
     /* A call that fails, however soon, has still to be done. */
-    learn(dispatch, PLACE_DAEMON, verdict == VERDICT_OFFLOADED ? host_seconds() - began : patience);
+    learn(dispatch, PLACE_DAEMON,
+          verdict == VERDICT_OFFLOADED ? clock_seconds() - began : patience);
     return verdict;
 }
 
@@ -225,10 +232,10 @@ bool dispatch_begin(struct dispatch *dispatch)
     set_aside(&saved);
     error.code = HCD_OK;
 
-    double began = host_seconds();
+    double began = clock_seconds();
     enum verdict verdict = decide(dispatch, &receipt, &error);
 
-    dispatch->start = host_seconds();
+    dispatch->start = clock_seconds();
     if (process.tally)
         count(dispatch, verdict, dispatch->start - began, &receipt, &error);
     dispatch->is_running_locally = verdict != VERDICT_OFFLOADED;
@@ -250,7 +257,7 @@ void dispatch_end(struct dispatch *dispatch)
     is_in_local_blas = false;
     set_aside(&saved);
 
-    double seconds = host_seconds() - dispatch->start;
+    double seconds = clock_seconds() - dispatch->start;
     learn(dispatch, PLACE_LOCAL, seconds);
     if (process.tally)
         process.tally->rows[arguments_kind(&dispatch->given)].local_nanoseconds +=

@@ -12,11 +12,15 @@
 
 #include <stdatomic.h>
 
-/* One exported name. Zeroed, it is not yet bound. */
+/* One exported name, as some callers see it. It lasts, unchanged, as long as the program. */
 struct entry {
-    _Atomic uint64_t floor; /* a call of a smaller size goes straight to `local` */
-    any_function *_Atomic local;
+    struct owner owner;
+    uint64_t floor; /* a call of a smaller size goes straight to the owner */
+    const struct entry *next;
 };
+
+/* All that a name has so far. Usually one serves every caller. */
+typedef const struct entry *_Atomic entry_list;
 
 /* A call that was not below the floor. */
 struct dispatch {
@@ -32,8 +36,16 @@ struct dispatch {
     bool is_running_locally;
 };
 
-/* Finds the entry's local function, if that is yet to be done. */
-void dispatch_bind(struct entry *entry, const char *symbol, const void *caller);
+const struct entry *dispatch_bind(entry_list *list, const char *symbol, const void *caller);
+
+static inline const struct entry *dispatch_entry(entry_list *list, const char *symbol,
+                                                 const void *caller)
+{
+    for (const struct entry *entry = *list; entry; entry = entry->next)
+        if (__builtin_expect(owner_serves(&entry->owner, caller), true))
+            return entry;
+    return dispatch_bind(list, symbol, caller);
+}
 
 /* True if the daemon has done the call. Otherwise the caller runs the local function. */
 bool dispatch_begin(struct dispatch *dispatch);

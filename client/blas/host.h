@@ -3,7 +3,6 @@
 
 #include <sched.h>
 #include <stdint.h>
-#include <time.h>
 #include <unistd.h>
 
 #define HOST_MOST_CORES 16 /* more add little to a copy, and less than their share to a BLAS */
@@ -21,12 +20,4 @@ static inline size_t host_cores(void)
 static inline uint64_t host_memory_bytes(void)
 {
     return (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
-}
-
-static inline double host_seconds(void)
-{
-    struct timespec time;
-
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
 }

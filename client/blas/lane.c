@@ -2,6 +2,7 @@
 
 #include "client/blas/host.h"
 #include "client/blas/survey.h"
+#include "proto/clock.h"
 #include "proto/macros.h"
 
 #include <stdio.h>
@@ -89,14 +90,14 @@ static bool reconnect(struct lanes *lanes, struct lane *lane, double now, struct
     if ((lane->hcd = hcd_connect(NULL, error)))
         return true;
 
-    double spent = host_seconds() - now;
+    double spent = clock_seconds() - now;
     lanes->next_attempt = now + MAX(RETRY_SECONDS, RETRY_FACTOR * spent);
     return false;
 }
 
 enum verdict lane_open(struct lanes *lanes, struct lane *lane, struct hcd_error *error)
 {
-    double now = host_seconds();
+    double now = clock_seconds();
     bool is_connected = hcd_has_descriptors(lane->hcd) && !lane->is_inherited;
 
     if (!is_connected && !reconnect(lanes, lane, now, error))

@@ -6,11 +6,11 @@
 #include <errno.h>
 #include <limits.h>
 #include <link.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <unistd.h>
 
 #define EXIT_UNDEFINED_SYMBOL 127
+#define PAGE_MASK ((uintptr_t)4095) /* of the smallest page */
 
 static const char *const system_libraries[] = {"libblas.so.3", "libopenblas.so.0",
                                                "libopenblas64_.so.0"};
@@ -81,12 +81,38 @@ static void *search_loaded(const char *name)
     return symbol;
 }
 
-any_function *owner_find(const char *name, const void *caller)
+/* Widens an owner that serves one page to the segment that holds it. */
+static int widen_to_segment(struct dl_phdr_info *object, size_t size, void *context)
 {
+    struct owner *owner = context;
+
+    (void)size;
+    for (int i = 0; i < object->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
+        uintptr_t first = (object->dlpi_addr + segment->p_vaddr) & ~PAGE_MASK;
+        uintptr_t last = (object->dlpi_addr + segment->p_vaddr + segment->p_memsz - 1) | PAGE_MASK;
+
+        if (segment->p_type == PT_LOAD && first <= owner->first_caller &&
+            owner->last_caller <= last) {
+            owner->first_caller = first;
+            owner->last_caller = last;
+            return true;
+        }
+    }
+    return false;
+}
+
+struct owner owner_find(const char *name, const void *caller)
+{
+    struct owner owner = {.last_caller = UINTPTR_MAX};
     void *symbol = adopt(dlsym(RTLD_NEXT, name));
 
-    if (!symbol)
+    if (!symbol) {
+        owner.first_caller = (uintptr_t)caller & ~PAGE_MASK;
+        owner.last_caller = (uintptr_t)caller | PAGE_MASK;
+        dl_iterate_phdr(widen_to_segment, &owner);
         symbol = search_caller(caller, name);
+    }
     if (!symbol)
         symbol = search_loaded(name);
     for (size_t i = 0; !symbol && i < COUNT_OF(system_libraries); i++)
@@ -97,5 +123,6 @@ any_function *owner_find(const char *name, const void *caller)
         _exit(EXIT_UNDEFINED_SYMBOL);
     }
     dlerror(); /* forgets the searches that failed */
-    return (any_function *)symbol;
+    owner.function = (any_function *)symbol;
+    return owner;
 }

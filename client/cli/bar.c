@@ -1,5 +1,6 @@
 #include "client/cli/bar.h"
 
+#include "proto/clock.h"
 #include "proto/text.h"
 
 #include <math.h>
@@ -7,25 +8,16 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <time.h>
 #include <unistd.h>
 
 #define QUIET_SECONDS 0.5
 #define CELLS 24
 #define ERASE_LINE "\r\033[K"
 
-static double now(void)
-{
-    struct timespec time;
-
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
-
 struct bar bar_begin(void)
 {
     const char *terminal = getenv("TERM");
-    double start = now();
+    double start = clock_seconds();
 
     return (struct bar){
         .is_on_terminal = isatty(STDERR_FILENO) && !(terminal && strcmp(terminal, "dumb") == 0),
@@ -46,7 +38,7 @@ void bar_show(struct bar *bar, const char *title, double fraction)
     char cells[CELLS + 1] = "";
     char line[256];
 
-    if (!bar->is_on_terminal || now() < bar->next_drawing)
+    if (!bar->is_on_terminal || clock_seconds() < bar->next_drawing)
         return;
     fraction = fmin(fmax(fraction, 0), 1);
     memset(cells, '.', CELLS);
@@ -54,11 +46,11 @@ void bar_show(struct bar *bar, const char *title, double fraction)
 
     /* A line that wrapped could not be erased. */
     snprintf(line, MIN(sizeof line, terminal_columns()), "[%s] %3.0f%% %3.0f s  %s", cells,
-             floor(100 * fraction), now() - bar->start, title);
+             floor(100 * fraction), clock_seconds() - bar->start, title);
     text_sanitize(line);
     fprintf(stderr, ERASE_LINE "%s", line);
     bar->is_drawn = true;
-    bar->next_drawing = now() + BAR_PERIOD;
+    bar->next_drawing = clock_seconds() + BAR_PERIOD;
 }
 
 void bar_clear(struct bar *bar)

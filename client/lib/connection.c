@@ -3,7 +3,9 @@
 #include "client/lib/beacon.h"
 #include "client/lib/forks.h"
 #include "client/lib/interrupt.h"
+#include "proto/clock.h"
 #include "proto/value.h"
+#include "proto/vigil.h"
 
 #include <math.h>
 #include <poll.h>
@@ -40,6 +42,7 @@ struct hcd {
     pthread_mutex_t lock; /* guards all below, but the channel's input is the reader's */
     pthread_cond_t changed;
     struct channel channel;
+    struct vigil vigil; /* the reader's too */
     struct beacon beacon;
     bool has_reader, has_writer;
     uint32_t last_msgid;
@@ -50,17 +53,9 @@ struct hcd {
     bool has_ended;           /* nothing more is received either */
 };
 
-static double now(void)
-{
-    struct timespec time;
-
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
-
 static double deadline_after(double timeout)
 {
-    return timeout >= 0 ? now() + timeout : INFINITY;
+    return timeout >= 0 ? clock_seconds() + timeout : INFINITY;
 }
 
 static struct timespec timespec_of(double seconds)
@@ -70,7 +65,7 @@ static struct timespec timespec_of(double seconds)
 
 static double time_left(double deadline)
 {
-    return fmin(fmax(deadline - now(), 0), LONGEST_NAP);
+    return fmin(fmax(deadline - clock_seconds(), 0), LONGEST_NAP);
 }
 
 static bool is_inherited(const struct hcd *hcd)
@@ -198,6 +193,17 @@ static void poll_until(struct pollfd *fds, size_t count, double deadline)
     ppoll(fds, count, &left, NULL);
 }
 
+/* Whether something came. */
+static bool keep_vigil(struct vigil *vigil, struct pollfd *watched, double deadline)
+{
+    if (deadline <= clock_seconds() || !vigil_renew(vigil))
+        return false;
+    while (poll(watched, 1, 0) == 0)
+        if (!vigil_holds(vigil))
+            return false;
+    return true;
+}
+
 /* With nothing else to wait for, the reader sleeps in the receive itself and saves a poll. */
 static void take_turn_reading(struct hcd *hcd, double deadline)
 {
@@ -208,10 +214,12 @@ static void take_turn_reading(struct hcd *hcd, double deadline)
 
     hcd->has_reader = true;
     pthread_mutex_unlock(&hcd->lock);
-    if (sending || isfinite(deadline) || hcd->channel.cipher)
-        poll_until(&watched, 1, deadline);
-    else
-        watched.revents = POLLIN;
+    if (!keep_vigil(&hcd->vigil, &watched, deadline)) {
+        if (sending || isfinite(deadline) || hcd->channel.cipher)
+            poll_until(&watched, 1, deadline);
+        else
+            watched.revents = POLLIN;
+    }
     if (watched.revents & ~POLLOUT)
         status = channel_receive(&hcd->channel, &cause);
     pthread_mutex_lock(&hcd->lock);
@@ -243,15 +251,15 @@ static bool take_turn(struct hcd *hcd, double deadline)
     } else if (is_sending(hcd) && !hcd->has_writer) {
         take_turn_writing(hcd, deadline);
     } else {
-        struct timespec until = timespec_of(now() + time_left(deadline));
+        struct timespec until = timespec_of(clock_seconds() + time_left(deadline));
 
         pthread_cond_timedwait(&hcd->changed, &hcd->lock, &until);
-        return now() < deadline;
+        return clock_seconds() < deadline;
     }
     if (is_sending(hcd))
         flush(hcd);
     wake_others(hcd);
-    return isinf(deadline) || now() < deadline;
+    return isinf(deadline) || clock_seconds() < deadline;
 }
 
 /* Connections */

@@ -2,6 +2,7 @@
 
 #include "client/lib/interrupt.h"
 #include "client/lib/locate.h"
+#include "proto/clock.h"
 #include "proto/inet.h"
 #include "proto/tls.h"
 
@@ -10,7 +11,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <time.h>
 #include <unistd.h>
 
 #define PLAIN "tcp://"
@@ -27,21 +27,13 @@ bool dial_is_url(const char *address)
     return is_secure(address) || strncmp(address, PLAIN, SCHEME_LENGTH) == 0;
 }
 
-static time_t now(void)
-{
-    struct timespec time;
-
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec;
-}
-
 /* Sets errno if it fails. */
-static bool await(int socket, short events, time_t deadline)
+static bool await(int socket, short events, double deadline)
 {
     struct error interruption;
 
-    for (time_t left; (left = deadline - now()) > 0;) {
-        int milliseconds = (int)(1000 * interrupt_slice((double)left));
+    for (double left; (left = deadline - clock_seconds()) > 0;) {
+        int milliseconds = (int)(1000 * interrupt_slice(left));
         int ready = poll(&(struct pollfd){socket, events, 0}, 1, milliseconds);
 
         if (ready > 0 || (ready < 0 && errno != EINTR))
@@ -55,7 +47,7 @@ static bool await(int socket, short events, time_t deadline)
     return false;
 }
 
-static bool connect_within(int socket, const struct addrinfo *entry, time_t deadline)
+static bool connect_within(int socket, const struct addrinfo *entry, double deadline)
 {
     int outcome = 0;
 
@@ -82,7 +74,7 @@ static int connect_any(const char *url, const struct addrinfo *list, struct erro
 
         int fd = socket(entry->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
         int patience = entry->ai_next ? LOCATE_PATIENCE_SECONDS / 6 : LOCATE_PATIENCE_SECONDS;
-        if (fd >= 0 && connect_within(fd, entry, now() + patience))
+        if (fd >= 0 && connect_within(fd, entry, clock_seconds() + patience))
             return fd;
         error_format(error, ERROR_NO_DAEMON,
                      "no daemon answers at %s: %s; start one there with \"hcd serve --listen "
@@ -97,7 +89,7 @@ static int connect_any(const char *url, const struct addrinfo *list, struct erro
 static bool shake_hands(struct channel *channel, const char *host, struct error *error)
 {
     const char *trusted = secure_getenv(DIAL_CA_VARIABLE);
-    time_t deadline = now() + LOCATE_PATIENCE_SECONDS;
+    double deadline = clock_seconds() + LOCATE_PATIENCE_SECONDS;
     enum channel_status status;
     bool wants_room;
 

@@ -2,7 +2,7 @@
 
 #include "daemon/fleet/cell.h"
 #include "daemon/fleet/vitals.h"
-#include "daemon/worker/clock.h"
+#include "proto/clock.h"
 
 #include <unistd.h>
 

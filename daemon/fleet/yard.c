@@ -1,6 +1,6 @@
 #include "daemon/fleet/yard.h"
 
-#include "daemon/worker/clock.h"
+#include "proto/clock.h"
 
 #include <inttypes.h>
 #include <limits.h>

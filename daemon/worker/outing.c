@@ -1,7 +1,7 @@
 #include "daemon/worker/outing.h"
 
-#include "daemon/worker/clock.h"
 #include "kernels/runtime/program.h"
+#include "proto/clock.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 #include "daemon/worker/pipeline.h"
 
-#include "daemon/worker/clock.h"
 #include "kernels/launch.h"
+#include "proto/clock.h"
 #include "proto/list.h"
 
 #include <stdlib.h>

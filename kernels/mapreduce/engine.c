@@ -4,6 +4,7 @@
 #include "kernels/mapreduce/elements.h"
 #include "kernels/mapreduce/reducer.h"
 #include "kernels/runtime/segment.h"
+#include "proto/clock.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -184,7 +185,7 @@ static bool take_steps(struct state *state, struct mapreduce_answer *answer, str
     struct session *session = &state->session;
     const struct mapreduce_brief *brief = session->call->brief;
     bool maps = brief->step == MAPREDUCE_MAP;
-    double deadline = session_now() + session->call->seconds * (maps ? MAP_PATIENCE : 1);
+    double deadline = clock_seconds() + session->call->seconds * (maps ? MAP_PATIENCE : 1);
 
     session->round = brief->round;
     if (maps && !mapper_visit(session, &state->mapper, &state->shuffle, brief, error))
@@ -193,7 +194,7 @@ static bool take_steps(struct state *state, struct mapreduce_answer *answer, str
         if (shuffle_is_busy(&state->shuffle) ? !shuffle_step(session, &state->shuffle, error)
                                              : !steps[brief->step](state, brief, answer, error))
             return false;
-    } while (!answer->is_done && session_now() < deadline && !session->call->stay->is_abandoned);
+    } while (!answer->is_done && clock_seconds() < deadline && !session->call->stay->is_abandoned);
     return true;
 }
 

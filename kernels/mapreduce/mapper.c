@@ -1,5 +1,7 @@
 #include "kernels/mapreduce/mapper.h"
 
+#include "proto/clock.h"
+
 #define STRIDE_GROWTH 8
 #define LEAST_STRIDE_BYTES (16 * KIB)
 #define GPU_RECORDS_PER_UNIT 32
@@ -25,7 +27,7 @@ static bool map_into_table(struct session *session, struct mapper *mapper, struc
                            struct error *error)
 {
     struct feed *feed = &mapper->feed;
-    double start = session_now();
+    double start = clock_seconds();
     bool is_complete;
 
     if (!mapper->is_interrupted && !feed_advance(session, feed, mapper->combiner.items, error))
@@ -34,7 +36,7 @@ static bool map_into_table(struct session *session, struct mapper *mapper, struc
     if (!combiner_start(session, &mapper->combiner, feed, error) ||
         !feed_look_ahead(session, feed, error) || !session_read_status(session, error))
         return false;
-    mapper->seconds += session_now() - start;
+    mapper->seconds += clock_seconds() - start;
     if (!combiner_finish(session, &mapper->combiner, shuffle, &is_complete, error))
         return false;
     mapper->is_interrupted = !is_complete;
@@ -46,7 +48,7 @@ static bool map_into_batches(struct session *session, struct mapper *mapper,
 {
     struct feed *feed = &mapper->feed;
     struct argument arguments[FEED_ARGUMENTS];
-    double start = session_now();
+    double start = clock_seconds();
 
     if (!feed_advance(session, feed, session->budget.writers, error))
         return false;
@@ -58,7 +60,7 @@ static bool map_into_batches(struct session *session, struct mapper *mapper,
     bool succeeded = production_start(session, &shuffle->source, &producer, error) &&
                      feed_look_ahead(session, feed, error) &&
                      production_take_count(session, &shuffle->source, error);
-    mapper->seconds += session_now() - start;
+    mapper->seconds += clock_seconds() - start;
     return succeeded;
 }
 

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <time.h>
 
 #define GPU_LANES 256
 #define GPU_ITEMS_PER_UNIT 1024
@@ -235,12 +234,4 @@ struct run *session_add_run(struct session *session, struct origin origin, struc
     runs[session->run_count] = session_empty_run(session, session->setup->value);
     runs[session->run_count].origin = origin;
     return &runs[session->run_count++];
-}
-
-double session_now(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }

@@ -90,5 +90,3 @@ struct run session_empty_run(const struct session *session, struct mapreduce_fie
 
 /* Adds an empty run of pairs. Pointers to the others do not outlast it. */
 struct run *session_add_run(struct session *session, struct origin origin, struct error *error);
-
-double session_now(void);

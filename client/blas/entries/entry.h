@@ -32,8 +32,8 @@
 #define cblas_fields(list) list(CBLAS_FIELD, CBLAS_FIELD)
 
 #define CALL_LOCAL(entry, api, type, list)                                            \
-    ((type (*)(api##_parameters(list) api##_hidden_parameters))(entry)->local)(       \
-        api##_arguments(list) api##_hidden_arguments)
+    ((type (*)(api##_parameters(list) api##_hidden_parameters))                       \
+         (entry)->owner.function)(api##_arguments(list) api##_hidden_arguments)
 
 #define DISPATCHER(api, stem, type, id, list, size_of)                                \
     __attribute__((noinline)) static type dispatch_##api##_##stem(                    \
@@ -54,14 +54,15 @@
     __attribute__((visibility("default"))) type symbol(api##_parameters(list));       \
     type symbol(api##_parameters(list))                                               \
     {                                                                                 \
-        static struct entry entry;                                                    \
+        static entry_list entries;                                                    \
+        const struct entry *entry =                                                   \
+            dispatch_entry(&entries, #symbol, __builtin_return_address(0));           \
         const bool is_wide = bits == 64;                                              \
         uint64_t size = size_of(api##_count_of, api##_letter_of);                     \
                                                                                       \
-        if (__builtin_expect(size < entry.floor, true))                               \
-            return CALL_LOCAL(&entry, api, type, list);                               \
-        dispatch_bind(&entry, #symbol, __builtin_return_address(0));                  \
-        return dispatch_##api##_##stem(api##_arguments(list), &entry, is_wide);       \
+        if (__builtin_expect(size < entry->floor, true))                              \
+            return CALL_LOCAL(entry, api, type, list);                                \
+        return dispatch_##api##_##stem(api##_arguments(list), entry, is_wide);        \
     }
 
 /* The wheels of NumPy and SciPy prefix scipy_. OpenBLAS marks wide integers with 64_. */

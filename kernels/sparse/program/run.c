@@ -4,9 +4,9 @@
  */
 #include "kernels/sparse/program/machine.h"
 #include "kernels/warm.h"
+#include "proto/clock.h"
 
 #include <string.h>
-#include <time.h>
 
 #define LEAST_REACH 4
 #define MOST_REACH 64
@@ -32,14 +32,6 @@ struct arguments {
     struct argument list[MOST_ARGUMENTS];
     size_t count;
 };
-
-static double now(void)
-{
-    struct timespec time;
-
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
 
 static int steer_number(const struct machine *machine)
 {
@@ -257,7 +249,7 @@ static bool run_batch(struct machine *machine, struct engine_call *call, struct 
 /* Whether another batch like the one since `*mark` would overrun the errand. */
 static bool is_time_up(const struct engine_call *call, double start, double *mark)
 {
-    double time = now(), batch = time - *mark;
+    double time = clock_seconds(), batch = time - *mark;
 
     *mark = time;
     return time + batch / 2 - start >= call->seconds || atomic_load(&call->stay->is_abandoned);
@@ -266,7 +258,7 @@ static bool is_time_up(const struct engine_call *call, double start, double *mar
 bool machine_run(struct machine *machine, struct engine_call *call, int shared_pass,
                  struct error *error)
 {
-    double start = now(), mark = start;
+    double start = clock_seconds(), mark = start;
     bool succeeded = shared_pass == HSP_STEER || steer_alone(machine, call, shared_pass, error);
 
     while (succeeded && (machine->pass == HSP_STEER || can_launch(machine))) {
@@ -280,7 +272,7 @@ bool machine_run(struct machine *machine, struct engine_call *call, int shared_p
 
 bool machine_share(struct machine *machine, struct engine_call *call, int pass, struct error *error)
 {
-    double start = now(), mark = start;
+    double start = clock_seconds(), mark = start;
     size_t groups;
 
     machine->pass = pass;
