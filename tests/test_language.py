@@ -223,6 +223,9 @@ def test_bad_arguments(client):
     ]:
         with refused(*failure):
             run(client, PRODUCT, **inputs)
+    with refused("bad_index", "A.indptr[2]"):
+        unread = "input A : sparse[m, n]\noutput s : scalar\ns = m\n"
+        run(client, unread, A=csr(SQUARE, indptr=np.array([0, 3, 1, 4])))
     with refused("bad_argument", "source"):
         client.run("sparse", inputs={})
 

@@ -130,6 +130,13 @@ def test_sddmm_of_a_rectangle(client, load):
     check_sddmm(client, load("lp_afiro"))
 
 
+@pytest.mark.parametrize("name", ["bfs", "sssp"])
+@pytest.mark.parametrize("source", [3, 0.5, -1])
+def test_a_source_must_be_a_vertex(client, name, source):
+    with refused("program_failed", "no vertex"):
+        run(client, example(name), {"source": source}, A=scipy.sparse.identity(3, format="csr"))
+
+
 def test_a_negative_cycle_has_no_shortest_paths(client):
     with refused("not_converged", "limit of 3"):
         run(
@@ -169,3 +176,10 @@ def test_from_the_command_line(daemon, load, rng):
         "sparse", EXAMPLES / "cg.hsp", *files, "tol=1e-12", "-o", daemon.folder / "x.npy"
     )
     np.testing.assert_allclose(a @ np.load(daemon.folder / "x.npy"), b, atol=1e-10)
+
+    a_file, b_file, x_file = (daemon.folder / name for name in ("A.mtx", "b.npy", "again.npy"))
+    for words in [a_file, b_file], [b_file, files[0]]:
+        daemon.hc_submit("sparse", EXAMPLES / "cg.hsp", *words, "tol=1e-12", "-o", x_file)
+        assert np.array_equal(np.load(x_file), np.load(daemon.folder / "x.npy"))
+    refusal = daemon.hc_submit("sparse", EXAMPLES / "cg.hsp", a_file, b_file, b_file, status=2)
+    assert "no further input" in refusal.stderr

@@ -1,9 +1,12 @@
 /* What the words of a command line mean to each procedure. */
+#include "client/cli/cargo.h"
+#include "client/cli/declared.h"
 #include "client/cli/draft.h"
 #include "client/cli/values.h"
 #include "client/formats/array_file.h"
 #include "proto/value.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -114,6 +117,30 @@ static bool take_for_mapreduce(struct draft *draft, struct word word, struct err
     return set_argument(draft, "app", word_value(word.text), error);
 }
 
+/* Positional arrays follow the order of the program's `input` lines. */
+static bool take_next_input(struct draft *draft, const char *word, struct error *error)
+{
+    struct declaration input;
+    msgpack_object value;
+    char name[256];
+
+    if (!cargo_read_source(draft, error))
+        return false;
+
+    const msgpack_object *source = value_get(&draft->args, "source");
+    msgpack_object_str text =
+        source->type == MSGPACK_OBJECT_STR ? source->via.str : (msgpack_object_str){0};
+    while (declared_next(&text, "input", &input)) {
+        snprintf(name, sizeof name, "%.*s", (int)input.name.size, input.name.ptr);
+        if (!value_get(value_get(&draft->args, "inputs"), name) &&
+            !value_get(value_get(&draft->args, "params"), name))
+            return array_value(draft->zone, word, &value, error) &&
+                   set_entry(draft, "inputs", text_value(input.name.ptr, input.name.size), value,
+                             error);
+    }
+    return fail_extra(draft, word, "the program has no further input", error);
+}
+
 static bool take_for_sparse(struct draft *draft, struct word word, struct error *error)
 {
     const char *rest = word.text;
@@ -121,9 +148,8 @@ static bool take_for_sparse(struct draft *draft, struct word word, struct error 
     double number;
 
     if (is_positional(word))
-        return has_argument(draft, "source")
-                   ? fail_extra(draft, word.text, "give each input as NAME=FILE", error)
-                   : set_source(draft, word.text, error);
+        return has_argument(draft, "source") ? take_next_input(draft, word.text, error)
+                                             : set_source(draft, word.text, error);
     if (text_scan_number(&rest, &number) && !*rest)
         return set_entry(draft, "params", word.name, number_value(number), error);
     if (word.text[0] != '@' && strcmp(word.text, "-") != 0 && !strchr(word.text, '/') &&

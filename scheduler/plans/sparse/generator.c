@@ -337,6 +337,22 @@ static void find_output_patterns(struct generator *generator)
     }
 }
 
+/* A matrix is validated as it is loaded, so an input that nothing reads gets the smallest form. */
+static void find_unread_inputs(struct generator *generator)
+{
+    const struct ir *ir = generator->ir;
+
+    for (int i = 0; i < ir->syntax->symbol_count; i++) {
+        const struct symbol *symbol = ir->syntax->symbols[i];
+        const struct known_matrix *known = generator->matrices;
+
+        while (known && known->pattern != symbol)
+            known = known->next;
+        if (!known && symbol->role == ROLE_INPUT && symbol->type == TYPE_SPARSE)
+            find_matrix(generator, symbol, (struct matrix_form){.format = FORMAT_DIAGONAL});
+    }
+}
+
 static void add_to_footprint(struct footprint *footprint, uint64_t bytes, uint64_t largest)
 {
     footprint->bytes += bytes + KIB;
@@ -420,6 +436,7 @@ void ir_generate(struct ir *ir, const struct target *target, struct compiled *co
     generator.kernels[ir->pass_count] = (struct hsp_kernel){.mode = HSP_PLAIN, .matrix = -1};
     note_kernel(&generator, ir->pass_count);
     find_output_patterns(&generator);
+    find_unread_inputs(&generator);
     assemble(&generator, &text);
     measure_footprint(compiled);
 }
