@@ -291,6 +291,7 @@ bool devices_open(struct server *server, struct error *error)
     struct fleet_options options = {.cache_dir = server->config->cache_dir,
                                     .hang_seconds = server->config->hang_timeout,
                                     .sandbox_idle_seconds = server->config->idle_seconds,
+                                    .host_memory = server->config->host_memory,
                                     .context = server,
                                     .adjust = adjust,
                                     .on_up = on_up,

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 
 import numpy as np
 import pytest
+from bench.mapreduce import WordCount, even_words
 from harness import ROOT, Shared, refused
 from harness.pairs import lines_of, random_text
 from mapreduce_sites import everywhere
@@ -84,6 +85,18 @@ def test_wordcount_past_4_gib_and_2_to_the_32(client):
     assert outputs["keys"].tobytes() == b"az"
     assert outputs["values"].tolist() == [len(text.array) - 2, 2]
     client.remove(ref)
+
+
+@pytest.mark.full
+@pytest.mark.huge
+def test_gigabytes_of_distinct_words_on_a_small_device(start_daemon):
+    client = start_daemon("--device-memory", "256M").connect()
+    client.timeout = 900
+    text = even_words(512 << 20, is_distinct=True)
+    job = WordCount(client, client.share(text), "cpu0")
+    job(1)
+    found = job.output("values")
+    assert len(found) == len(text.array) // 9 and (found == 1).all()
 
 
 @everywhere(but=["streamed", "shaped-streamed", "gpu-streamed", "simulated", "gpu"])

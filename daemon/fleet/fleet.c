@@ -277,6 +277,7 @@ static void enlist(struct fleet *fleet, const struct link_start *found, int numb
     struct member *member = &fleet->members[fleet->count++];
     member->fleet = fleet;
     member->start = start;
+    member->start.host_memory = options->host_memory;
     member->info = *info;
     if (info->memory_mode == MEMORY_AUTO)
         member->info.memory_mode = found->info.memory_mode;

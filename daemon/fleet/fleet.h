@@ -18,6 +18,7 @@ struct fleet_options {
     const char *program;         /* NULL for the hcd-worker beside this program */
     double hang_seconds;         /* the patience of daemon/fleet/watchdog.h, or 0 for the default */
     double sandbox_idle_seconds; /* for which one is kept warm, or 0 for the default */
+    uint64_t host_memory;        /* what a sandbox may take beyond its device's */
     void *context;               /* passed to each callback */
 
     /*

@@ -41,8 +41,9 @@ enum link_kind {
 /* The order of platforms may change between processes, so a device is named by what it is. */
 struct link_start {
     struct device_info info;
-    int twin;     /* how many devices that look the same are listed before it */
-    bool is_host; /* its kernels run in the worker itself, whatever class it was given */
+    int twin;             /* how many devices that look the same are listed before it */
+    bool is_host;         /* its kernels run in the worker itself, whatever class it was given */
+    uint64_t host_memory; /* the daemon's bound */
 };
 
 struct link_prepared {

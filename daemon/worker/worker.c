@@ -89,7 +89,7 @@ static bool open_device(struct worker *worker, const struct link_start *request,
         !(worker->pipeline = pipeline_open(worker->device, worker->memory, worker->wake, error)) ||
         !(workshop = workshop_open(worker->device, !is_sandbox, error)) ||
         !start_threads(worker, error) ||
-        (is_sandbox && !confine_memory(&worker->device->info, error)))
+        (is_sandbox && !confine_memory(request->info.memory_bytes, request->host_memory, error)))
         return false;
     guests_init(&worker->guests, workshop, worker->memory);
     memory_guard_segments(worker->memory, is_sandbox ? SANDBOX_GUARD_BYTES : 0);

@@ -1,5 +1,6 @@
 """How well jobs are placed, split over devices, and streamed through them."""
 
+import time
 from collections.abc import Iterator
 from functools import partial
 
@@ -26,10 +27,22 @@ def split(rig: Rig) -> Iterator[Row]:
     product = Product(client, rig.rng, rig.size(4096), "float32")
     contenders = [pipeline(client, product.job(device=device)) for device in ("cpu0", "auto")]
     client.call("run", product.job(device="cpu1"))
-    one, both = race(*(checked(product, each) for each in contenders), count=1)
+    other = Product(client, rig.rng, product.n, "float32")
+
+    def side_by_side(_: int) -> float:
+        start = time.perf_counter()
+        jobs = product.job(device="cpu0"), other.job(device="cpu1")
+        for msgid in [client.send("run", each) for each in jobs]:
+            client.result(msgid)
+        return (time.perf_counter() - start) / 2
+
+    one, both, apart = race(
+        *(checked(product, each) for each in contenders), side_by_side, count=1, rounds=9
+    )
     work = f"A float32 GEMM on two CPU devices of one core each, n = {product.n}"
     amount = product.flops / 1e9
-    yield Row(work, amount / both, "GFLOP/s", "≥", 1.7, ("one of them", amount / one))
+    notes = f"a job on each at once gives {number(one / apart)} ×"
+    yield Row(work, amount / both, "GFLOP/s", "≥", 1.7, ("one of them", amount / one), notes)
 
 
 def streaming(rig: Rig) -> Iterator[Row]:

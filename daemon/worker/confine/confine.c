@@ -61,13 +61,13 @@ static uint64_t data_bytes(void)
     return pages * (uint64_t)sysconf(_SC_PAGESIZE);
 }
 
-/* A discrete device's driver may shadow buffers in host memory, so those count as well. */
-bool confine_memory(const struct device_info *info, struct error *error)
+/* A discrete device's driver may shadow buffers in host memory, and a MapReduce spills there. */
+bool confine_memory(uint64_t device_bytes, uint64_t host_bytes, struct error *error)
 {
-    uint64_t host_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    uint64_t all = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    uint64_t bytes = MIN(MIN(device_bytes, all) + MIN(host_bytes, all), all);
 
-    return set_limit(RLIMIT_DATA,
-                     data_bytes() + MIN(info->memory_bytes, host_bytes) + COMPILER_BYTES, error);
+    return set_limit(RLIMIT_DATA, data_bytes() + bytes + COMPILER_BYTES, error);
 }
 
 /* If memory runs out, a user's code goes before anything else does. */

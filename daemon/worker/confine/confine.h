@@ -5,10 +5,10 @@
  */
 #pragma once
 
-#include "proto/device.h"
 #include "proto/error.h"
 
 #include <limits.h>
+#include <stdint.h>
 
 /*
  * Due while there is one thread, and no driver is loaded. Leaves in `home` the one folder that can
@@ -17,7 +17,7 @@
 bool confine(const char *cache_dir, bool needs_hardware, char home[PATH_MAX], struct error *error);
 
 /* Due once the driver is loaded, which would otherwise take the limit for the device's size. */
-bool confine_memory(const struct device_info *info, struct error *error);
+bool confine_memory(uint64_t device_bytes, uint64_t host_bytes, struct error *error);
 
 /* The parts */
 
