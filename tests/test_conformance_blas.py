@@ -119,7 +119,7 @@ def test_halves_are_summed_in_float32(request, target, dtype):
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_a_triangle_with_enough_columns_to_fill_a_gpu(target, dtype, rng):
     if target.device["class"] != "gpu":
-        pytest.skip("only a GPU cuts triangles into strips")
+        pytest.skip("too large for anything but a GPU")
     n, columns = 1700, target.device["compute_units"] // 4 * 128 - 5
     a = random_array(rng, (n, n), dtype) / n + np.eye(n, dtype=dtype)
     b, probe = random_array(rng, (n, columns), dtype), rng.standard_normal(columns)

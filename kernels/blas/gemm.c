@@ -2,15 +2,12 @@
 
 #include "kernels/blas/gemm_cpu.h"
 #include "kernels/blas/gemm_direct.h"
-#include "kernels/blas/gpu/portable.h"
+#include "kernels/blas/gemm_gpu.h"
 #include "kernels/warm.h"
 
 /* Up to these sizes, a matrix of a batch would leave most of a tile or a block empty. */
 #define CPU_TINY_OUTPUTS 16
 #define GPU_TINY_OUTPUTS 100
-
-/* From this size on, one matrix alone keeps a GPU busy. */
-#define GPU_AMPLE_OUTPUTS (INT64_C(1280) * 1280)
 
 bool gemm_enqueue(struct launch *launch, struct error *error)
 {
@@ -43,8 +40,8 @@ static bool enqueue_batch(struct launch *launch, const struct product *batch, st
         return gemm_direct_enqueue(launch, batch, error);
     if (is_cpu && gemm_cpu_suits_batch(launch, batch))
         return gemm_cpu_enqueue_batch(launch, batch, error);
-    if (!is_cpu && outputs < GPU_AMPLE_OUTPUTS)
-        return portable_enqueue(launch, batch, error);
+    if (!is_cpu && gemm_gpu_suits_batch(launch, batch))
+        return gemm_gpu_enqueue(launch, batch, error);
     return enqueue_in_turn(launch, batch, error);
 }
 

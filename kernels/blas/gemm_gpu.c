@@ -1,35 +1,88 @@
-/* Chooses between the tensor cores and the portable kernel, which takes whatever they do not. */
+/* Chooses among the tensor cores' feeds and the portable kernel, which takes whatever they do not. */
 #include "kernels/blas/gemm_gpu.h"
 
+#include "kernels/blas/gpu/panels.h"
 #include "kernels/blas/gpu/portable.h"
-#include "kernels/blas/gpu/tensor.h"
 
-/*
- * A split's error is some 40 roundings at any k, while the promised bound allows k + 2. And at
- * less than this depth, packing costs about as much as the tensor cores save.
- */
-#define TENSOR_MIN_DEPTH 128
+#include <stdlib.h>
+
+/* From this size on, one matrix of a batch alone keeps a GPU busy. */
+#define AMPLE_OUTPUTS (INT64_C(1280) * 1280)
+
+/* Packing pays once each element of the factors is used this often. */
+#define AMPLE_REUSE 80
+
+/* Patches are read in vectors of this many elements. */
+#define PATCH_LINE 4
+
+/* Up to this order, a single leaf is quicker than packing a triangle. */
+#define LEAF_ORDER 256
 
 bool gemm_gpu_prepare(struct device *device, const struct call *call, struct error *error)
 {
-    const struct tensor_path *path = tensor_path_find(device, call);
-
-    if (path)
-        tensor_path_prepare(path, device);
+    tensor_paths_prepare(device, call);
     return portable_prepare(device, call, error);
+}
+
+bool gemm_gpu_suits_batch(const struct launch *launch, const struct product *batch)
+{
+    struct outline job = product_outline(launch, batch);
+
+    return job.rows * job.columns < AMPLE_OUTPUTS;
+}
+
+/* Judged by the job's sizes, since where a tile's copy lies must not decide a result. */
+static bool has_whole_lines(struct matrix factor, int64_t job_rows)
+{
+    if (factor.column_stride == 1)
+        return factor.columns % PATCH_LINE == 0;
+    return factor.row_stride == 1 && job_rows % PATCH_LINE == 0;
+}
+
+/* Patches are at their best on operands that are used only a few times. */
+static bool prefers_patches(const struct launch *launch, const struct product *product)
+{
+    struct outline job = product_outline(launch, product);
+    double reuse = (double)job.rows * (double)job.columns / (double)(job.rows + job.columns);
+
+    return reuse < AMPLE_REUSE && !dtype_is_half(launch->call->dtype);
+}
+
+static bool suits(const struct launch *launch, const struct product *product, enum feed feed)
+{
+    struct outline job = product_outline(launch, product);
+
+    if (getenv("HCD_X_FEED"))
+        return atoi(getenv("HCD_X_FEED")) == (int)feed && (feed == FEED_PATCHES || product->count == 1);
+    if (feed != FEED_PATCHES)
+        return job.count == 1 || !gemm_gpu_suits_batch(launch, product);
+    return has_whole_lines(product->a, job.rows) && has_whole_lines(product->b, job.columns);
 }
 
 bool gemm_gpu_enqueue(struct launch *launch, const struct product *product, struct error *error)
 {
-    const struct tensor_path *path = tensor_path_find(launch->device, launch->call);
-    struct micro_kernel kernel;
-    struct error rejection;
+    enum feed first = prefers_patches(launch, product) ? FEED_PATCHES : FEED_PANELS;
+    struct tensor_path path;
 
-    if (path && product->a.columns >= TENSOR_MIN_DEPTH &&
-        panels_fit(launch, &path->packing, product) &&
-        tensor_path_get(path, launch->device, &kernel, &rejection)) {
-        launch->path = path->name;
-        return panels_enqueue(launch, &kernel, product, error);
+    for (int turn = 0; turn < FEED_COUNT; turn++) {
+        enum feed feed = (first + turn) % FEED_COUNT;
+
+        if (suits(launch, product, feed) &&
+            tensor_path_get(launch->device, launch->call, feed, &path) &&
+            product->a.columns >= path.shortest_sum &&
+            path.feeder.fits(launch, &path.kernel, product)) {
+            launch->path = path.name;
+            return path.feeder.enqueue(launch, &path.kernel, product, error);
+        }
     }
     return portable_enqueue(launch, product, error);
+}
+
+bool gemm_gpu_takes_triangle(struct launch *launch, const struct triangle *triangle,
+                             struct tensor_path *path)
+{
+    return triangle->t.rows > LEAF_ORDER &&
+           tensor_path_get(launch->device, launch->call, FEED_PANELS, path) &&
+           (!triangle->solves || path->kernel.roles[ROLE_SOLVE]) &&
+           panels_fit_triangle(launch, &path->kernel, triangle);
 }

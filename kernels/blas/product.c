@@ -3,8 +3,6 @@
 #include "kernels/blas/gemm_cpu.h"
 #include "kernels/blas/gemm_direct.h"
 #include "kernels/blas/gemm_gpu.h"
-#include "kernels/blas/gpu/panels.h"
-#include "kernels/blas/gpu/tensor.h"
 #include "kernels/warm.h"
 
 /* Up to these sizes, packing and a second launch cost more than they save. */
@@ -15,9 +13,6 @@
 
 /* A slow DSP's tiles would leave a block all but empty. Both kernels sum in the same order. */
 #define DSP_DIRECT_OUTPUTS (32 * 32)
-
-/* The part of a GPU that a product's blocks must fill, on average over their waves. */
-#define FULL_WAVES 0.9
 
 struct product product_of(const struct launch *launch)
 {
@@ -40,6 +35,23 @@ struct product product_of(const struct launch *launch)
 double product_size(const struct product *product)
 {
     return (double)product->c.rows * (double)product->c.columns * (double)product->a.columns;
+}
+
+struct outline product_outline(const struct launch *launch, const struct product *product)
+{
+    enum family family = call_family(launch->call);
+    const int64_t *extents = launch->call->extents;
+    struct outline outline = {product->c.rows, product->c.columns, product->count};
+
+    if (family == FAMILY_TRMM || family == FAMILY_TRSM) {
+        outline.rows = MAX(outline.rows, triangle_job_lines(launch));
+    } else if (family != FAMILY_SYRK) {
+        outline.rows = MAX(outline.rows, extents[GEMM_M]);
+        outline.columns = MAX(outline.columns, extents[GEMM_N]);
+    }
+    if (family == FAMILY_BATCH)
+        outline.count = MAX(outline.count, extents[GEMM_BATCH]);
+    return outline;
 }
 
 /* A tile looks at its whole job. */
@@ -79,18 +91,9 @@ bool product_enqueue(struct launch *launch, const struct product *product, struc
     return gemm_gpu_enqueue(launch, product, error);
 }
 
-bool product_suits_strips(const struct launch *launch, int64_t rows, int64_t columns)
-{
-    int64_t blocks = CEIL_DIV(rows, SLIVER) * CEIL_DIV(columns, SLIVER);
-    int64_t places = ROUND_UP(blocks, MAX(launch->device->info.compute_units, 1));
-
-    return tensor_path_find(launch->device, launch->call) &&
-           (double)blocks >= FULL_WAVES * (double)places;
-}
-
 bool product_finish(struct launch *launch, struct error *error)
 {
     if (!launch->path)
         launch->path = "ieee";
-    return panels_report(launch, error);
+    return fallbacks_read(launch, error);
 }

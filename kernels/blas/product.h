@@ -17,12 +17,6 @@ struct product {
     struct element alpha, beta;
     cl_long count; /* the matrices of a batch; otherwise 1 */
     bool is_tile;  /* of a gemm job, whose tasks agree on a kernel and share packed panels */
-
-    /*
-     * If not 0, a is the first columns of a matrix that has this many. Products that follow each
-     * other with the same such matrix must find the columns that they share unchanged.
-     */
-    int64_t a_reach;
 };
 
 /* The first arguments of the kernels that take a product. */
@@ -37,6 +31,13 @@ struct product product_of(const struct launch *launch);
 /* m * n * k, for one matrix. */
 double product_size(const struct product *product);
 
+/* The size of c, and of the batch, before the job was cut. Only this may decide a sum's order. */
+struct outline {
+    int64_t rows, columns, count;
+};
+
+struct outline product_outline(const struct launch *launch, const struct product *product);
+
 /* A launcher's `prepare`. */
 bool product_prepare(struct device *device, const struct call *call, struct error *error);
 
@@ -45,12 +46,6 @@ bool product_prepare(struct device *device, const struct call *call, struct erro
  * later product may need more scratch memory than the first, call launch_reserve before.
  */
 bool product_enqueue(struct launch *launch, const struct product *product, struct error *error);
-
-/*
- * Whether products with a c of that size keep the device busy, and pack each column within
- * `a_reach` only once. Clear the scratch memory's note before the first.
- */
-bool product_suits_strips(const struct launch *launch, int64_t rows, int64_t columns);
 
 /* Ends the launcher's `enqueue`: completes the account of its path. */
 bool product_finish(struct launch *launch, struct error *error);

@@ -1,6 +1,7 @@
 #include "kernels/blas/triangle.h"
 
-#include "kernels/blas/product.h"
+#include "kernels/blas/gemm_gpu.h"
+#include "kernels/blas/gpu/panels.h"
 #include "kernels/warm.h"
 
 /* A task, and how it is cut. */
@@ -9,7 +10,7 @@ struct walk {
     struct triangle whole;
     const struct leaf_kernel *leaf;
     int64_t leaf_order;
-    bool is_upper, has_strips;
+    bool is_upper;
 };
 
 static const struct leaf_kernel *leaf_kernel_for(const struct device *device)
@@ -72,7 +73,6 @@ static bool enqueue_block(const struct walk *walk, struct range from, struct ran
         .alpha = element_from(dtype, alpha),
         .beta = element_from(dtype, beta),
         .count = 1,
-        .a_reach = walk->has_strips ? whole->x.columns : 0,
     };
 
     /* A leaf comes next. An event would cost as much as some of these kernels. */
@@ -91,8 +91,7 @@ static bool enqueue_range(const struct walk *walk, struct range range, struct sc
     if (range.count <= walk->leaf_order)
         return enqueue_leaf(walk, range, alpha, error);
 
-    int64_t cut = walk->has_strips ? ROUND_DOWN(range.count - 1, walk->leaf_order)
-                                   : ROUND_UP(CEIL_DIV(range.count, 2), walk->leaf_order);
+    int64_t cut = ROUND_UP(CEIL_DIV(range.count, 2), walk->leaf_order);
     struct range low = {range.start, cut}, high = {range.start + cut, range.count - cut};
     struct range leading = walk->is_upper ? high : low, trailing = walk->is_upper ? low : high;
 
@@ -105,19 +104,16 @@ static bool enqueue_range(const struct walk *walk, struct range range, struct sc
            enqueue_range(walk, leading, alpha, error);
 }
 
-/* Strips begin at the first column, so they need a lower triangle. */
-static bool plan_products(struct walk *walk, struct error *error)
+static bool enqueue_whole(struct walk *walk, const struct tensor_path *path, struct error *error)
 {
-    if (!launch_reserve(walk->launch, error))
-        return false;
-    scratch_forget(&walk->launch->device->scratch);
-    walk->has_strips =
-        product_suits_strips(walk->launch, triangle_job_lines(walk->launch), walk->leaf_order);
-    if (walk->has_strips && walk->is_upper) {
+    struct launch *launch = walk->launch;
+
+    walk->whole.alpha = element_from(launch->call->dtype, launch->call->params.alpha);
+    if (walk->is_upper)
         reverse(&walk->whole);
-        walk->is_upper = false;
-    }
-    return true;
+    launch->path = path->name;
+    return panels_enqueue_triangle(launch, &path->kernel, &walk->whole, error) &&
+           product_finish(launch, error);
 }
 
 bool triangle_enqueue(struct launch *launch, struct error *error)
@@ -135,9 +131,12 @@ bool triangle_enqueue(struct launch *launch, struct error *error)
         .is_upper = call->form.is_upper,
     };
     struct range all = {0, walk.whole.t.rows};
+    struct tensor_path path;
 
+    if (gemm_gpu_takes_triangle(launch, &walk.whole, &path))
+        return enqueue_whole(&walk, &path, error);
     walk.leaf_order = walk.leaf->order(launch, error);
-    if (walk.leaf_order == 0 || (all.count > walk.leaf_order && !plan_products(&walk, error)))
+    if (walk.leaf_order == 0 || (all.count > walk.leaf_order && !launch_reserve(launch, error)))
         return false;
     if (enqueue_range(&walk, all, call->params.alpha, error))
         return product_finish(launch, error);

@@ -5,8 +5,8 @@
  * on it goes to a kernel that works in place, by substitution. So no structural zero is ever
  * multiplied, and nothing is inverted but single elements of the diagonal.
  *
- * If the rows beside a single leaf make a product that fills the device, the triangle is cut into
- * such strips instead. Each element of b is then packed once, and updated once.
+ * Where tensor cores take packed panels, they take the whole triangle at once instead, with the same
+ * two properties.
  */
 #pragma once
 

@@ -280,6 +280,19 @@ static bool start(struct device *device, const char *cache_dir, struct error *er
            (device->programs = programs_open(cache_dir, error));
 }
 
+/* The variable makes a card run the kernels of an older one. */
+static int nvidia_capability(cl_device_id id)
+{
+    const char *limit = getenv("HCD_NVIDIA_CAPABILITY");
+    long most = limit ? strtol(limit, NULL, 10) : 0;
+
+    if (!has_extension(id, "cl_nv_device_attribute_query"))
+        return 0;
+    int own = (int)(query_number(id, CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV) * 10 +
+                    query_number(id, CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV));
+    return most > 0 && most < own ? (int)most : own;
+}
+
 struct device *device_open(size_t index, const char *cache_dir, struct error *error)
 {
     cl_device_id ids[LIMIT_DEVICES];
@@ -297,10 +310,7 @@ struct device *device_open(size_t index, const char *cache_dir, struct error *er
     device->id = ids[index];
     device->type = query_number(device->id, CL_DEVICE_TYPE);
     describe(device->id, &device->info);
-    if (has_extension(device->id, "cl_nv_device_attribute_query"))
-        device->nvidia_capability =
-            (int)(query_number(device->id, CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV) * 10 +
-                  query_number(device->id, CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV));
+    device->nvidia_capability = nvidia_capability(device->id);
     if (start(device, cache_dir, error))
         return device;
     error_format_context(error, "%s", device->info.name);

@@ -6,6 +6,7 @@
 
 #include "kernels/blas/gemm_gpu.h"
 #include "kernels/blas/gpu/panels.h"
+#include "kernels/blas/gpu/parts.h"
 #include "kernels/blas/gpu/ptx.h"
 #include "kernels/blas/gpu/self_test.h"
 #include "kernels/warm.h"
@@ -16,54 +17,55 @@
 
 #define MARKER 99
 
-extern const char block_cl[], sliver_cl[];
+extern const char block_cl[], parts_cl[], sliver_cl[];
 
-/* Keeps the bits in MASK of each input, and reports a fallback for a sliver that holds MARKER. */
+/* Keeps the bits in MASK of each input, and reports a fallback where it meets MARKER. */
 static const char stand_in_cl[] =
-    "CREW_KERNEL void pack(global const float *memory, struct matrix matrix,\n"
-    "                      global char *scratch, struct panel panel)\n"
-    "{\n"
-    "    local piece_row piece[SLIVER];\n"
-    "    global uint *packed = piece_target(scratch, panel, matrix, A_PIECE_BYTES);\n"
-    "    piece_gather(piece, memory, matrix);\n"
-    "    for (uint i = get_local_id(0); i < SLIVER * PIECE_DEPTH; i += CREW) {\n"
-    "        float value = piece[i % SLIVER][i / SLIVER];\n"
-    "        packed[i] = as_uint(value) & MASK;\n"
-    "        if (value == MARKER)\n"
-    "            atomic_or((global uint *)(scratch + panel.peaks) + piece_sliver(matrix), 1);\n"
-    "    }\n"
+    "#define PACK(name, is_b) CREW_KERNEL void name(global const element *memory, \\\n"
+    "    struct matrix matrix, global char *scratch, struct panel panel, int is_unit) \\\n"
+    "{ \\\n"
+    "    local piece_row piece[SLIVER]; \\\n"
+    "    global uint *packed = (global uint *)piece_gather(piece, memory, matrix, scratch, \\\n"
+    "                                                      panel, is_b, is_unit); \\\n"
+    "    for (uint i = get_local_id(0); packed && i < SLIVER * PIECE_DEPTH; i += CREW) \\\n"
+    "        packed[i] = as_uint(piece[i / PIECE_DEPTH][i % PIECE_DEPTH]) & MASK; \\\n"
     "}\n"
-    "float packed(global char *scratch, struct panel panel, long row, long k)\n"
+    "PACK(pack_a, false)\n"
+    "PACK(pack_b, true)\n"
+    "float packed(global char *scratch, struct panel panel, uint row, uint k)\n"
     "{\n"
-    "    long line = row / SLIVER * panel.pitch * PIECE_DEPTH + k;\n"
-    "    return ((global float *)(scratch + panel.pieces))[line * SLIVER + row % SLIVER];\n"
+    "    global char *piece = panel_piece(scratch, panel, row / SLIVER, k / PIECE_DEPTH);\n"
+    "    float value = ((global float *)piece)[row % SLIVER * PIECE_DEPTH + k % PIECE_DEPTH];\n"
+    "    fallbacks_report(scratch, value == MARKER);\n"
+    "    return value;\n"
     "}\n"
-    "CREW_KERNEL void multiply(global float *a_memory, struct matrix a, global float *b_memory,\n"
-    "    struct matrix b, global float *c_memory, struct matrix c, float alpha, float beta,\n"
-    "    global char *scratch, struct panel a_panel, struct panel b_panel)\n"
+    "CREW_KERNEL void multiply(global element *memory, struct matrix batch, element alpha,\n"
+    "    element beta, global char *scratch, struct panel a, struct panel b, struct cut cut,\n"
+    "    int is_triangular)\n"
     "{\n"
-    "    struct corner corner = block_corner(c, SLIVER, SLIVER, get_group_id(0));\n"
-    "    atomic_or(fallback_report(scratch),\n"
-    "              ((global uint *)(scratch + a_panel.peaks))[corner.row / SLIVER] |\n"
-    "              ((global uint *)(scratch + b_panel.peaks))[corner.column / SLIVER]);\n"
-    "    for (uint i = get_local_id(0); i < SLIVER * SLIVER; i += CREW) {\n"
-    "        long row = corner.row + i / SLIVER, column = corner.column + i % SLIVER;\n"
-    "        float sum = 0;\n"
+    "    uint blocks = block_count(batch, SLIVER, BLOCK_WIDTH), part = get_group_id(0) / blocks;\n"
+    "    struct matrix c = matrix_member(batch, part);\n"
+    "    struct corner at = block_corner(c, SLIVER, BLOCK_WIDTH, BAND, get_group_id(0) % blocks);\n"
+    "    uint first = part * cut.part_steps * PIECE_DEPTH;\n"
+    "    for (uint i = get_local_id(0); i < SLIVER * BLOCK_WIDTH; i += CREW) {\n"
+    "        long row = at.row + i % SLIVER, column = at.column + i / SLIVER;\n"
+    "        uint end = is_triangular ? (column + 1) * REALS\n"
+    "                                 : first + cut_steps(cut, part) * PIECE_DEPTH;\n"
+    "        union { float reals[REALS]; element whole; } sum = {{0}};\n"
     "        if (row >= c.rows || column >= c.columns)\n"
     "            continue;\n"
-    "        for (long k = 0; k < a.columns; k++)\n"
-    "            sum += packed(scratch, a_panel, row, k) * packed(scratch, b_panel, column, k);\n"
-    "        element_update(c_memory + matrix_index(c, row, column), alpha, sum, beta);\n"
+    "        for (uint k = first; k < end; k++)\n"
+    "            for (int j = 0; j < REALS; j++)\n"
+    "                sum.reals[j] +=\n"
+    "                    packed(scratch, a, row, k) * packed(scratch, b, column * REALS + j, k);\n"
+    "        element_update(memory + matrix_index(c, row, column), alpha, sum.whole, beta);\n"
     "    }\n"
     "}\n";
-
-static const struct packing stand_in_packing = {16, {8 * KIB, 8 * KIB}, true};
 
 /* Small integers, so that every path gives the same bits. */
 struct problem {
     struct sample a, b, c;
     struct call call;
-    int64_t a_reach;
 };
 
 static struct rig *gpu_rig(void **state)
@@ -75,27 +77,39 @@ static struct rig *gpu_rig(void **state)
     return rig;
 }
 
-static struct micro_kernel stand_in(struct rig *rig, unsigned mask)
+static struct tensor_path stand_in(struct rig *rig, enum dtype dtype, unsigned mask)
 {
-    struct recipe recipe = element_recipe(DTYPE_FLOAT32, block_cl);
+    static const struct packing packing = {16, 8 * KIB};
+    static const char *const names[ROLE_COUNT] = {
+        [ROLE_CLEAR] = "clear",   [ROLE_ADD_PARTS] = "add_parts", [ROLE_PACK_A] = "pack_a",
+        [ROLE_PACK_B] = "pack_b", [ROLE_MULTIPLY] = "multiply",
+    };
+    struct tensor_path path = {.feeder = {panels_fit, panels_enqueue},
+                               .kernel = {dtype, packing, .falls_back = true}};
+    struct recipe recipe = element_recipe(dtype, block_cl);
     struct error error;
 
     if (rig->scale == SCALE_SIMULATOR)
         skip();
-    recipe.sources[2] = sliver_cl;
-    recipe.sources[3] = stand_in_cl;
-    packing_append(&stand_in_packing, &recipe);
-    text_append(recipe.options, sizeof recipe.options, " -DMASK=%uu -DMARKER=%d", mask, MARKER);
+    recipe.sources[2] = parts_cl;
+    recipe.sources[3] = sliver_cl;
+    recipe.sources[4] = stand_in_cl;
+    packing_append(packing, &recipe);
+    text_append(recipe.options, sizeof recipe.options, " -DCREW=%d -DMASK=%uu -DMARKER=%d", CREW,
+                mask, MARKER);
 
     struct program *program = program_get(rig->device, &recipe, &error);
     if (!program)
         fail_msg("%s", error.message);
-    return (struct micro_kernel){
-        .packing = &stand_in_packing,
-        .clear = program_kernel(program, "clear", &error),
-        .pack = {program_kernel(program, "pack", &error), program_kernel(program, "pack", &error)},
-        .multiply = program_kernel(program, "multiply", &error),
-    };
+    for (int role = 0; role < ROLE_COUNT; role++)
+        path.kernel.roles[role] = names[role] ? program_kernel(program, names[role], &error) : NULL;
+    return path;
+}
+
+/* Skips the test where the stand-in does not run. */
+static struct micro_kernel exact_stand_in(struct rig *rig)
+{
+    return stand_in(rig, DTYPE_FLOAT32, UINT32_MAX).kernel;
 }
 
 static float get(const struct sample *sample, int64_t row, int64_t column)
@@ -167,20 +181,18 @@ static struct launch launch_of(const struct problem *problem)
 static bool run_panels(struct rig *rig, const struct problem *problem, int64_t row, int64_t column,
                        uint64_t scratch_bytes)
 {
-    struct micro_kernel kernel = stand_in(rig, UINT32_MAX);
+    struct micro_kernel kernel = exact_stand_in(rig);
     struct launch launch = launch_of(problem);
     struct product product = product_of(&launch);
     struct error error;
     double seconds;
 
     launch.device = rig->device;
-    product.a_reach = problem->a_reach;
-    product.is_tile = problem->a_reach == 0;
     launch.job = rig->job;
     launch.origin = (int64_t[LIMIT_AXES]){row, column};
     launch.scratch_bytes = scratch_bytes;
-    assert_true(panels_fit(&launch, kernel.packing, &product));
-    if (!panels_enqueue(&launch, &kernel, &product, &error) || !panels_report(&launch, &error) ||
+    assert_true(panels_fit(&launch, &kernel, &product));
+    if (!panels_enqueue(&launch, &kernel, &product, &error) || !fallbacks_read(&launch, &error) ||
         !launch_finish(&launch, &seconds, &error))
         fail_msg("%s", error.message);
     return launch.fell_back;
@@ -221,7 +233,7 @@ static void works_in_small_panels(void **state)
     struct rig *rig = gpu_rig(state);
     int compute_units = rig->device->info.compute_units;
 
-    stand_in(rig, UINT32_MAX);
+    struct micro_kernel kernel = exact_stand_in(rig);
     struct problem problem = problem_new(rig, DTYPE_FLOAT32, 4 * SLIVER + 1, 2 * SLIVER + 3, 19);
     struct launch launch = launch_of(&problem);
     struct product product = product_of(&launch);
@@ -229,7 +241,7 @@ static void works_in_small_panels(void **state)
     launch.device = rig->device;
     launch.scratch_bytes = 72 * KIB;
     rig->device->info.compute_units = 100;
-    assert_false(panels_fit(&launch, &stand_in_packing, &product));
+    assert_false(panels_fit(&launch, &kernel, &product));
     rig->device->info.compute_units = 1;
     launch_drop_scratch(rig->device);
 
@@ -258,11 +270,11 @@ static void spoil(struct rig *rig, const struct sample *sample)
     free(copy.bytes);
 }
 
-static void reuses_panels_with_their_peaks(void **state)
+static void reuses_panels(void **state)
 {
     struct rig *rig = gpu_rig(state);
 
-    stand_in(rig, UINT32_MAX);
+    exact_stand_in(rig);
     struct problem problem = problem_new(rig, DTYPE_FLOAT32, SLIVER + 1, SLIVER + 2, 19);
 
     sample_set(&problem.a, SLIVER, 3, MARKER);
@@ -288,83 +300,145 @@ static void reuses_panels_with_their_peaks(void **state)
     problem_free(&problem);
 }
 
-static void set_depth(struct problem *problem, int64_t depth)
+static void cuts_a_long_sum_by_the_whole_job(void **state)
 {
-    problem->call.extents[GEMM_K] = depth;
-    problem->call.operands[GEMM_A].view.shape[1] = depth;
-    problem->call.operands[GEMM_B].view.shape[0] = depth;
+    static const struct gait gait = {SLIVER, SLIVER, 16, 1, 3};
+    struct rig *rig = gpu_rig(state);
+    int compute_units = rig->device->info.compute_units;
+
+    exact_stand_in(rig);
+    struct problem problem = problem_new(rig, DTYPE_FLOAT32, SLIVER + 1, 7, 1201);
+    struct launch launch = launch_of(&problem);
+    struct product product = product_of(&launch);
+
+    launch.device = rig->device;
+    rig->device->info.compute_units = 16;
+    struct cut cut = cut_choose(&launch, &product, gait);
+    assert_int_equal(cut.parts, 8);
+    product.c.rows = 1;
+    assert_int_equal(cut_choose(&launch, &product, gait).part_steps, cut.part_steps);
+
+    rig->job++;
+    run_panels(rig, &problem, 0, 0, 4 * MIB);
+    verify(rig, &problem);
+    rig->device->info.compute_units = compute_units;
+    problem_free(&problem);
 }
 
-static void packs_a_growing_factor_once(void **state)
+/* x is the problem's a, and t is its b, transposed. Only what is referenced holds numbers. */
+static void multiplies_a_packed_triangle_in_place(void **state)
 {
+    const int order = SLIVER + 21;
     struct rig *rig = gpu_rig(state);
+    struct micro_kernel kernel = exact_stand_in(rig);
+    struct problem problem = problem_new(rig, DTYPE_FLOAT32, 5, order, order);
+    struct launch launch = launch_of(&problem);
+    struct product product = product_of(&launch);
+    struct triangle triangle = {
+        product.b_memory, product.a_memory, product.b, product.a, product.alpha, .is_unit = true};
+    struct error error;
+    double seconds;
 
-    stand_in(rig, UINT32_MAX);
-    struct problem problem = problem_new(rig, DTYPE_FLOAT32, SLIVER + 1, 5, 80);
+    for (int i = 0; i < order * order; i++)
+        if (i / order >= i % order)
+            sample_set(&problem.b, i / order, i % order, NAN);
+    sample_upload(rig, &problem.b);
+    launch.device = rig->device;
+    launch.scratch_bytes = 100 * KIB;
+    assert_false(panels_fit_triangle(&launch, &kernel, &triangle));
+    launch.scratch_bytes = MIB;
+    if (!panels_enqueue_triangle(&launch, &kernel, &triangle, &error) ||
+        !launch_finish(&launch, &seconds, &error))
+        fail_msg("%s", error.message);
 
-    problem.a_reach = 80;
-    sample_set(&problem.a, SLIVER, 40, MARKER);
-    sample_upload(rig, &problem.a);
-    rig->job++;
-    for (int64_t depth = 16; depth <= 80; depth += depth < 40 ? 7 : 18) {
-        set_depth(&problem, depth);
-        assert_int_equal(run_panels(rig, &problem, 0, 0, MIB), depth > 40);
-        verify(rig, &problem);
+    for (int i = (int)product.a.rows * order - 1; i >= 0; i--) {
+        float sum = get(&problem.a, i / order, i % order);
+
+        for (int k = 0; k < i % order; k++)
+            sum += get(&problem.a, i / order, k) * get(&problem.b, k, i % order);
+        sample_set(&problem.a, i / order, i % order, sum);
     }
-    spoil(rig, &problem.a);
-    for (int64_t depth = 48; depth > 0; depth -= 16) {
-        set_depth(&problem, depth);
-        run_panels(rig, &problem, 0, 0, MIB);
-        verify(rig, &problem);
-    }
+    sample_assert_held(rig, &problem.a, "x");
     problem_free(&problem);
 }
 
 static void self_test_notices_lost_bits(void **state)
 {
     struct rig *rig = gpu_rig(state);
-    struct micro_kernel sound = stand_in(rig, UINT32_MAX);
-    struct micro_kernel only_tf32 = stand_in(rig, 0xffffe000);
+    struct tensor_path sound = stand_in(rig, DTYPE_COMPLEX64, UINT32_MAX);
+    struct tensor_path only_tf32 = stand_in(rig, DTYPE_FLOAT32, 0xffffe000);
     struct error error;
 
-    assert_true(self_test(rig->device, &sound, DTYPE_FLOAT32, true, &error));
-    assert_true(self_test(rig->device, &only_tf32, DTYPE_FLOAT32, false, &error));
-    assert_false(self_test(rig->device, &only_tf32, DTYPE_FLOAT32, true, &error));
+    assert_true(self_test(rig->device, &sound, true, &error));
+    assert_true(self_test(rig->device, &only_tf32, false, &error));
+    assert_false(self_test(rig->device, &only_tf32, true, &error));
     assert_non_null(strstr(error.message, "the self-test found"));
 }
 
-static void assert_path(struct rig *rig, enum dtype dtype, enum precision precision, int64_t k,
-                        float corner, const char *path, bool falls_back)
-{
-    struct problem problem = problem_new(rig, dtype, 200, 200, k);
-    struct launch launch = launch_of(&problem);
+/* A product of 200 rows, one of whose inputs is `corner` while the others lie between 1 and 9. */
+static const struct route {
+    int capability;
+    enum dtype dtype;
+    enum precision precision;
+    int n, k;
+    float corner;
+    const char *path;
+} routes[] = {
+    {90, DTYPE_FLOAT32, PRECISION_AUTO, 200, 128, 0, "fp16x3"},
+    {90, DTYPE_FLOAT32, PRECISION_AUTO, 200, 128, 0x1p-24F, "fp16x3"},
+    {90, DTYPE_FLOAT32, PRECISION_AUTO, 200, 128, 0x1.fp-25F, "fp16x3+tf32x3"},
+    {90, DTYPE_FLOAT32, PRECISION_AUTO, 200, 128, 1e20F, "fp16x3+tf32x3"},
+    {90, DTYPE_FLOAT32, PRECISION_AUTO, 200, 128, 1e37F, "fp16x3+ieee"},
+    {90, DTYPE_FLOAT32, PRECISION_AUTO, 200, 128, 1e-37F, "fp16x3+ieee"},
+    {90, DTYPE_FLOAT32, PRECISION_AUTO, 200, 128, NAN, "fp16x3+ieee"},
+    {90, DTYPE_FLOAT32, PRECISION_AUTO, 200, 64, 1, "tf32x3"},
+    {90, DTYPE_FLOAT32, PRECISION_AUTO, 200, 60, 1, "ieee"},
+    {90, DTYPE_FLOAT32, PRECISION_AUTO, 40, 400, 1, "tf32x3"},
+    {90, DTYPE_FLOAT32, PRECISION_FAST, 200, 128, 1, "fp16"},
+    {90, DTYPE_COMPLEX64, PRECISION_AUTO, 200, 128, 1, "fp16x3"},
+    {90, DTYPE_FLOAT16, PRECISION_AUTO, 200, 128, 1, "fp16"},
+    {90, DTYPE_BFLOAT16, PRECISION_AUTO, 200, 128, 1, "bf16"},
+    {90, DTYPE_FLOAT64, PRECISION_AUTO, 200, 128, 1, "fp64-mma"},
+    {90, DTYPE_COMPLEX128, PRECISION_AUTO, 200, 128, 1, "fp64-mma"},
+    {90, DTYPE_FLOAT64, PRECISION_IEEE, 200, 128, 1, "ieee"},
+    {80, DTYPE_FLOAT32, PRECISION_AUTO, 200, 128, 1e20F, "tf32x3"},
+    {80, DTYPE_FLOAT32, PRECISION_AUTO, 200, 128, 1e-37F, "tf32x3+ieee"},
+    {80, DTYPE_FLOAT32, PRECISION_AUTO, 200, 128, INFINITY, "tf32x3+ieee"},
+    {80, DTYPE_FLOAT32, PRECISION_FAST, 200, 128, 1, "tf32"},
+    {80, DTYPE_FLOAT16, PRECISION_AUTO, 200, 128, 1, "fp16-mma"},
+    {80, DTYPE_BFLOAT16, PRECISION_AUTO, 200, 128, 1, "bf16-mma"},
+};
 
-    sample_set(&problem.a, 0, 0, corner);
+static void assert_route(struct rig *rig, const struct route *route)
+{
+    struct problem problem = problem_new(rig, route->dtype, 200, route->n, route->k);
+    struct launch launch = launch_of(&problem);
+    char path[PATH_NAME_BYTES] = "";
+
+    sample_set(&problem.a, 0, 0, route->corner);
     sample_upload(rig, &problem.a);
-    problem.call.params.precision = (int)precision;
+    problem.call.params.precision = (int)route->precision;
     rig_launch(rig, &launch);
-    assert_string_equal(launch.path, path);
-    assert_int_equal(launch.fell_back, falls_back);
+    launch_name_path(&launch, path);
+    if (strcmp(path, route->path) != 0)
+        fail_msg("route %td is %s, not %s", route - routes, path, route->path);
     problem_free(&problem);
 }
 
 /* A rejected path still gives right results, so only its name shows that it works. */
-static void uses_tensor_cores_on_hopper(void **state)
+static void uses_tensor_cores(void **state)
 {
     struct rig *rig = *state;
+    int tried = 0;
 
-    if (rig->device->nvidia_capability != 90)
+    for (size_t i = 0; i < COUNT_OF(routes); i++) {
+        if (routes[i].capability != rig->device->nvidia_capability)
+            continue;
+        assert_route(rig, &routes[i]);
+        tried++;
+    }
+    if (tried == 0)
         skip();
-    assert_path(rig, DTYPE_FLOAT32, PRECISION_AUTO, 128, 0, "tf32x3", false);
-    assert_path(rig, DTYPE_FLOAT32, PRECISION_AUTO, 128, 1e20F, "tf32x3", false);
-    assert_path(rig, DTYPE_FLOAT32, PRECISION_AUTO, 128, 1e37F, "tf32x3", true);
-    assert_path(rig, DTYPE_FLOAT32, PRECISION_AUTO, 128, 1e-37F, "tf32x3", true);
-    assert_path(rig, DTYPE_FLOAT32, PRECISION_AUTO, 128, NAN, "tf32x3", true);
-    assert_path(rig, DTYPE_FLOAT32, PRECISION_AUTO, 127, 1, "ieee", false);
-    assert_path(rig, DTYPE_FLOAT32, PRECISION_FAST, 128, 1, "tf32", false);
-    assert_path(rig, DTYPE_BFLOAT16, PRECISION_AUTO, 128, 1, "tf32", false);
-    assert_path(rig, DTYPE_FLOAT64, PRECISION_AUTO, 128, 1, "fp64-mma", false);
-    assert_path(rig, DTYPE_FLOAT64, PRECISION_IEEE, 128, 1, "ieee", false);
 }
 
 static void retargets_only_marked_ptx(void **state)
@@ -387,10 +461,11 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(fits_small_devices),
         cmocka_unit_test(works_in_small_panels),
-        cmocka_unit_test(reuses_panels_with_their_peaks),
-        cmocka_unit_test(packs_a_growing_factor_once),
+        cmocka_unit_test(reuses_panels),
+        cmocka_unit_test(cuts_a_long_sum_by_the_whole_job),
+        cmocka_unit_test(multiplies_a_packed_triangle_in_place),
         cmocka_unit_test(self_test_notices_lost_bits),
-        cmocka_unit_test(uses_tensor_cores_on_hopper),
+        cmocka_unit_test(uses_tensor_cores),
         cmocka_unit_test(retargets_only_marked_ptx),
     };
 

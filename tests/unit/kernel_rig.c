@@ -15,6 +15,9 @@
 /* Makes kernels choose small tiles: a simulator would spend minutes on a large one's padding. */
 #define SIMULATOR_WORK_GROUP 16
 
+/* The first of NVIDIA's whose tensor cores are used. It has no wgmma. */
+#define OLDER_CAPABILITY 80
+
 static const struct disguise {
     const char *name;
     cl_device_type type;
@@ -75,6 +78,10 @@ static int run_device(struct device *device, const struct CMUnitTest *tests, siz
     failures = run_group(rig, "as it is", tests, count);
 
     rig.is_disguised = true;
+    if (device->nvidia_capability > OLDER_CAPABILITY) {
+        device->nvidia_capability = OLDER_CAPABILITY;
+        failures += run_group(rig, "as an older card", tests, count);
+    }
     for (size_t i = 0; i < COUNT_OF(disguises) && rig.scale == SCALE_CPU; i++) {
         device->type = disguises[i].type;
         device->info.vector_floats = disguises[i].vector_floats;

@@ -11,7 +11,8 @@
 
 /*
  * A device under test, which each test finds in `*state`. A CPU is also tested in disguise, as a
- * GPU and as one with other vectors, so that one machine runs every portable kernel.
+ * GPU and as one with other vectors, so that one machine runs every portable kernel. So is a
+ * recent NVIDIA card, as an older one.
  *
  * A CPU's builds are slow, so most disguises and types wait for the variable HCD_TEST_FULL.
  */

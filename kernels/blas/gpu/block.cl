@@ -27,8 +27,10 @@ INLINE void run_read(local const run *from, element *values)
         values[i] = value.parts[i];
 }
 
-/* Blocks run in bands of this many rows, so that those running together share inputs in cache. */
+/* Blocks run in bands of some rows, so that those running together share inputs in cache. */
+#ifndef BAND
 #define BAND 12
+#endif
 
 /* The first element of a block. */
 struct corner {
@@ -41,12 +43,12 @@ uint block_count(struct matrix c, int rows, int columns)
 }
 
 /* Where the block with that number lies, when c is cut into blocks of that size. */
-struct corner block_corner(struct matrix c, int rows, int columns, uint block)
+struct corner block_corner(struct matrix c, int rows, int columns, uint band_rows, uint block)
 {
     uint down = (c.rows + rows - 1) / rows;
     uint across = (c.columns + columns - 1) / columns;
-    uint band = block / across / BAND * BAND;
-    uint height = min(down - band, (uint)BAND);
+    uint band = block / across / band_rows * band_rows;
+    uint height = min(down - band, band_rows);
     uint place = block - band * across;
     struct corner corner = {(long)(band + place % height) * rows, (long)(place / height) * columns};
 
@@ -78,16 +80,24 @@ INLINE bool strip_has(struct strip strip, struct span span, int i)
            strip_column(strip, i) < span.end;
 }
 
-/* `first` is the strip's index in the memory. Real elements go in pairs if they can. */
+/* `first` is the strip's index in the memory. Real elements go in vectors if they can. */
 INLINE void strip_write(global element *memory, struct matrix c, long first, struct strip strip,
                         struct span span, const element *values)
 {
 #if !COMPLEX
     typedef JOIN(REAL, 2) pair;
     global element *start = memory + first;
+    bool is_whole = c.column_stride == 1 && !matrix_is_narrow(c) && span.begin == 0 &&
+                    strip_has(strip, span, strip.count - 1);
 
-    if (c.column_stride == 1 && !matrix_is_narrow(c) && span.begin == 0 &&
-        strip_has(strip, span, strip.count - 1) && (size_t)start % sizeof(pair) == 0) {
+#if !DOUBLE
+    if (strip.run == STRIP_MAX && is_whole && (size_t)start % sizeof(float4) == 0) {
+        ((global float4 *)start)[0] = (float4)(values[0], values[1], values[2], values[3]);
+        ((global float4 *)start)[1] = (float4)(values[4], values[5], values[6], values[7]);
+        return;
+    }
+#endif
+    if (strip.run > 1 && is_whole && (size_t)start % sizeof(pair) == 0) {
 #pragma unroll
         for (int i = 0; i < STRIP_MAX; i += 2)
             if (i < strip.count)

@@ -1,6 +1,6 @@
 /*
- * float64 GEMM on NVIDIA's tensor cores, whose double-precision multiply-adds round as IEEE 754
- * says and take any value. b comes transposed. Follows block.cl, sliver.cl and ring.cl.
+ * The micro-kernel for double precision on Hopper's tensor cores, whose multiply-adds round as
+ * IEEE 754 says and take any value. Follows ring.cl.
  *
  * An instruction multiplies a fragment of a, 16 by 8, with one of b, 8 by 8. Each lane of the warp
  * holds the elements in row lane / 4 and column lane % 4 of every 8 by 4 part. Pieces are packed
@@ -8,37 +8,23 @@
  */
 #define SLICES (PIECE_DEPTH / 8)
 
-/* The eight warps stand two by four, and each has 64 by 32 elements of the block. */
-#define A_FRAGMENTS 4
-#define B_FRAGMENTS 4
+/* A warp with 64 by 32 sums reads the least. To solve, it needs whole rows of the block. */
+#define SUM_ROWS (SOLVES ? 2 : 8)
+#define SUM_COLUMNS (SOLVES ? 32 : 8)
 
-CREW_KERNEL void pack_a(global const double *memory, struct matrix a, global char *scratch,
-                        struct panel panel)
+/* For the whole work-group. */
+INLINE void piece_pack(local const piece_row *piece, local uint2 *votes, global char *target,
+                       bool is_b)
 {
-    local piece_row piece[SLIVER];
-    global double2 *packed = piece_target(scratch, panel, a, A_PIECE_BYTES);
+    global double2 *packed = (global double2 *)target;
 
-    piece_gather(piece, memory, a);
-    for (uint i = get_local_id(0); i < SLIVER * PIECE_DEPTH / 2; i += CREW) {
-        uint row = i / WARP / (2 * SLICES) * 16 + i % WARP / 4;
-        uint k = i / WARP % (2 * SLICES) * 4 + i % 4;
+#pragma unroll
+    for (uint n = 0; n < SLIVER * PIECE_DEPTH / 2 / CREW; n++) {
+        uint i = n * CREW + get_local_id(0), line = i / WARP;
+        uint row = (is_b ? line / SLICES * 8 : line / (2 * SLICES) * 16) + LANE / 4;
+        uint k = (is_b ? line % SLICES * 8 : line % (2 * SLICES) * 4) + LANE % 4;
 
-        packed[i] = (double2)(piece[row][k], piece[row + 8][k]);
-    }
-}
-
-CREW_KERNEL void pack_b(global const double *memory, struct matrix b, global char *scratch,
-                        struct panel panel)
-{
-    local piece_row piece[SLIVER];
-    global double2 *packed = piece_target(scratch, panel, b, B_PIECE_BYTES);
-
-    piece_gather(piece, memory, b);
-    for (uint i = get_local_id(0); i < SLIVER * PIECE_DEPTH / 2; i += CREW) {
-        uint row = i / WARP / SLICES * 8 + i % WARP / 4;
-        uint k = i / WARP % SLICES * 8 + i % 4;
-
-        packed[i] = (double2)(piece[row][k], piece[row][k + 4]);
+        packed[i] = (double2)(piece[row][k], is_b ? piece[row][k + 4] : piece[row + 8][k]);
     }
 }
 
@@ -51,58 +37,80 @@ INLINE void mma(double *upper, double *lower, double2 a_left, double2 a_right, d
             : "d"(a_left.x), "d"(a_left.y), "d"(a_right.x), "d"(a_right.y), "d"(b.x), "d"(b.y));
 }
 
-/* `a` and `b` point at the lane's first vectors. */
-INLINE void stage_multiply(local const double2 *a, local const double2 *b,
-                           double sums[2 * A_FRAGMENTS][2 * B_FRAGMENTS])
+/* `a` and `b` point at the warp's first vectors. */
+INLINE void step_in_fragments(local const double2 *a, local const double2 *b,
+                              double sums[SUM_ROWS][SUM_COLUMNS])
 {
+#if X_K16
+#pragma unroll
+    for (int slice = 0; slice < SLICES; slice += 2) {
+#pragma unroll
+        for (int i = 0; i < SUM_ROWS / 2; i++) {
+            local const double2 *p = a + (i * SLICES + slice) * 2 * WARP + LANE;
+            double2 a0 = p[0], a1 = p[WARP], a2 = p[2 * WARP], a3 = p[3 * WARP];
+#pragma unroll
+            for (int j = 0; j < SUM_COLUMNS / 2; j++) {
+                double2 b0 = b[(j * SLICES + slice) * WARP + LANE], b1 = b[(j * SLICES + slice + 1) * WARP + LANE];
+                __asm__("mma.sync.aligned.m16n8k16.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5, %6, %7, %8, %9, %10, %11}, {%12, %13, %14, %15}, {%0, %1, %2, %3};"
+                    : "+d"(sums[2*i][2*j]), "+d"(sums[2*i][2*j+1]), "+d"(sums[2*i+1][2*j]), "+d"(sums[2*i+1][2*j+1])
+                    : "d"(a0.x), "d"(a0.y), "d"(a1.x), "d"(a1.y), "d"(a2.x), "d"(a2.y), "d"(a3.x), "d"(a3.y), "d"(b0.x), "d"(b0.y), "d"(b1.x), "d"(b1.y));
+            }
+        }
+    }
+    return;
+#endif
 #pragma unroll
     for (int slice = 0; slice < SLICES; slice++) {
 #pragma unroll
-        for (int i = 0; i < A_FRAGMENTS; i++) {
-            double2 left = a[(i * SLICES + slice) * 2 * WARP];
-            double2 right = a[(i * SLICES + slice) * 2 * WARP + WARP];
+        for (int i = 0; i < SUM_ROWS / 2; i++) {
+            double2 left = a[(i * SLICES + slice) * 2 * WARP + LANE];
+            double2 right = a[(i * SLICES + slice) * 2 * WARP + WARP + LANE];
 
 #pragma unroll
-            for (int j = 0; j < B_FRAGMENTS; j++)
+            for (int j = 0; j < SUM_COLUMNS / 2; j++)
                 mma(&sums[2 * i][2 * j], &sums[2 * i + 1][2 * j], left, right,
-                    b[(j * SLICES + slice) * WARP]);
+                    b[(j * SLICES + slice) * WARP + LANE]);
         }
     }
 }
 
-CREW_KERNEL void multiply(global const double *a_memory, struct matrix a,
-                          global const double *b_memory, struct matrix b, global double *c_memory,
-                          struct matrix c, double alpha, double beta, global char *scratch,
-                          struct panel a_panel, struct panel b_panel)
+/* Likewise. The lag is counted from the warp's first row of b. */
+INLINE void step_in_plain(local const double *a, local const double *b, int lag,
+                          double sums[SUM_ROWS][SUM_COLUMNS])
 {
-    local struct ring ring;
-    uint lane = get_local_id(0) % WARP, warp = get_local_id(0) / WARP;
-    uint a_first = warp % 2 * A_FRAGMENTS, b_first = warp / 2 * B_FRAGMENTS;
-    struct corner corner = block_corner(c, SLIVER, SLIVER, get_group_id(0));
-
-    if (block_is_unwanted(c, corner, SLIVER, SLIVER))
-        return;
-
-    struct stream stream = ring_open(&ring, scratch, a_panel, b_panel, corner, pieces_in_sliver(a));
-    double sums[2 * A_FRAGMENTS][2 * B_FRAGMENTS] = {{0}};
-
-    if (beta != 0)
-        block_prefetch(c_memory, c, corner);
-    for (uint step = 0; step < stream.steps; step++) {
-        local const char *stage = ring_acquire(&ring, stream, step);
-        local const double2 *a_piece = (local const double2 *)stage;
-        local const double2 *b_piece = (local const double2 *)(stage + A_PIECE_BYTES);
-
-        stage_multiply(a_piece + a_first * SLICES * 2 * WARP + lane,
-                       b_piece + b_first * SLICES * WARP + lane, sums);
-        ring_release(&ring, step);
-    }
+#pragma unroll 1
+    for (int k = 0; k < min(PIECE_DEPTH, lag + 4 * SUM_COLUMNS); k++) {
+        local const double *a_at = a + (k / 4 * WARP + LANE / 4 * 4 + k % 4) * 2;
+        local const double *b_at = b + (k / 8 * WARP + LANE % 4 * 8 + k % 4) * 2 + k / 4 % 2;
 
 #pragma unroll
-    for (int i = 0; i < 2 * A_FRAGMENTS; i++) {
-        struct strip strip = {corner.row + a_first * 16 + i * 8 + lane / 4,
-                              corner.column + b_first * 8 + lane % 4 * 2, 2 * B_FRAGMENTS, 2, 8};
+        for (int j = 0; j < SUM_COLUMNS; j++) {
+            double factor = b_at[(j / 2 * SLICES * WARP + j % 2 * 4) * 2];
 
-        strip_update(c_memory, c, strip, sums[i], alpha, beta);
+#pragma unroll
+            for (int i = 0; i < SUM_ROWS; i++) {
+                double sum = fma(a_at[i / 2 * SLICES * 4 * WARP + i % 2], factor, sums[i][j]);
+
+                sums[i][j] = lag_admits(lag, j / 2 * 8 + LANE % 4 * 2 + j % 2, k) ? sum : sums[i][j];
+            }
+        }
     }
+}
+
+/* For the whole work-group: adds one step's products to the sums. Nothing falls back. */
+INLINE uint step_multiply(local struct ring *ring, struct stream stream, uint step, uint warp,
+                          int lag, double sums[SUM_ROWS][SUM_COLUMNS])
+{
+    const uint warps_down = SLIVER / 8 / SUM_ROWS;
+    uint row = warp % warps_down * 8 * SUM_ROWS, column = warp / warps_down * 4 * SUM_COLUMNS;
+    local const char *stage = ring_acquire(ring, step);
+    local const double *a = (local const double *)stage + row * PIECE_DEPTH;
+    local const double *b = (local const double *)(stage + PIECE_BYTES) + column * PIECE_DEPTH;
+
+    if (SOLVES || lag + (int)column >= NO_LAG)
+        step_in_fragments((local const double2 *)a, (local const double2 *)b, sums);
+    else
+        step_in_plain(a, b, lag + column, sums);
+    ring_release(ring, stream, step);
+    return 0;
 }

@@ -1,70 +1,56 @@
 /*
  * A ring of stages in local memory, through which NVIDIA's copy engine streams a sliver of a and
- * one of b. Needs compute capability 9.0. Follows sliver.cl.
+ * one of b. Follows hopper.cl and sliver.cl.
  *
- * A stage holds a piece of a, then one of b. Its barrier `full` completes when they have arrived,
- * and `empty` when every warp is done with them. Work-item 0 orders the copies, LEAD steps ahead.
+ * A stage holds a piece of a, then one of b. Its barrier `full` completes when they have arrived.
+ * The last warp to leave a stage orders its next pieces, so no warp ever waits for another.
+ *
+ * With the build option SOLVES, other work-groups are still packing a's pieces.
  */
-#define WARP 32
-#define STAGE_BYTES (A_PIECE_BYTES + B_PIECE_BYTES)
-#define STAGES (192 * 1024 / STAGE_BYTES)
-
-/* One stage of slack lets a warp lag a step behind without holding up work-item 0. */
-#define LEAD (STAGES - 2)
-
-/* Seconds' worth of attempts: a barrier that takes longer will never complete. */
-#define WAIT_ATTEMPTS (1 << 22)
+#define STAGE_BYTES (2 * PIECE_BYTES)
+#define STAGES 3
 
 struct __attribute__((aligned(128))) ring {
     char stages[STAGES][STAGE_BYTES];
-    ulong full[STAGES], empty[STAGES];
+    ulong full[STAGES];
+    uint departures[STAGES];
+    uint seen_ready;
 };
 
 /* The two slivers in global memory. */
 struct stream {
     global const char *a, *b;
     uint steps;
+    global const uint *ready; /* with SOLVES: how many pieces of a are there */
 };
 
-static uint local_address(local const void *pointer)
-{
-    return (uint)(size_t)pointer;
-}
-
-static void mbarrier_init(local ulong *mbarrier, uint arrivals)
-{
-    __asm__ volatile("mbarrier.init.shared.b64 [%0], %1;"
-                     :
-                     : "r"(local_address(mbarrier)), "r"(arrivals)
-                     : "memory");
-}
-
-/* Waits for the barrier's completion number `round`. Traps rather than hang the device. */
-static void mbarrier_wait(local ulong *mbarrier, uint round)
-{
-#pragma unroll 1
-    for (int attempt = 0; attempt < WAIT_ATTEMPTS; attempt++) {
-        uint is_complete;
-
-        __asm__ volatile("{ .reg .pred done;"
-                         "  mbarrier.try_wait.parity.shared.b64 done, [%1], %2, 2000;"
-                         "  selp.u32 %0, 1, 0, done; }"
-                         : "=r"(is_complete)
-                         : "r"(local_address(mbarrier)), "r"(round % 2)
-                         : "memory");
-        if (is_complete)
-            return;
-    }
-    __asm__ volatile("trap;");
-}
-
-static void bulk_copy(local char *to, global const char *from, uint bytes, local ulong *mbarrier)
+INLINE void bulk_copy(local char *to, global const char *from, local ulong *mbarrier)
 {
     __asm__ volatile(
         "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];"
         :
-        : "r"(local_address(to)), "l"((ulong)from), "r"(bytes), "r"(local_address(mbarrier))
+        : "r"(local_address(to)), "l"((ulong)from), "n"(PIECE_BYTES), "r"(local_address(mbarrier))
         : "memory");
+}
+
+/* Traps rather than hang the device. */
+INLINE void ring_await_piece(local struct ring *ring, struct stream stream, uint step)
+{
+    uint ready = ring->seen_ready;
+
+    if (ready > step)
+        return;
+#pragma unroll 1
+    for (int attempt = 0; ready <= step; attempt++) {
+        if (attempt == 8 * WAIT_ATTEMPTS)
+            __asm__ volatile("trap;");
+        __asm__ volatile("ld.acquire.gpu.global.u32 %0, [%1];"
+                         : "=r"(ready)
+                         : "l"((ulong)stream.ready)
+                         : "memory");
+    }
+    proxy_fence();
+    ring->seen_ready = ready;
 }
 
 INLINE void ring_fill(local struct ring *ring, struct stream stream, uint step)
@@ -72,80 +58,68 @@ INLINE void ring_fill(local struct ring *ring, struct stream stream, uint step)
     local char *stage = ring->stages[step % STAGES];
     local ulong *full = &ring->full[step % STAGES];
 
-    if (step >= stream.steps)
-        return;
-    if (step >= STAGES)
-        mbarrier_wait(&ring->empty[step % STAGES], step / STAGES - 1);
-    __asm__ volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;"
-                     :
-                     : "r"(local_address(full)), "r"(STAGE_BYTES)
-                     : "memory");
-    bulk_copy(stage, stream.a + (ulong)step * A_PIECE_BYTES, A_PIECE_BYTES, full);
-    bulk_copy(stage + A_PIECE_BYTES, stream.b + (ulong)step * B_PIECE_BYTES, B_PIECE_BYTES, full);
+    mbarrier_expect(full, STAGE_BYTES);
+    bulk_copy(stage + PIECE_BYTES, stream.b + (ulong)step * PIECE_BYTES, full);
+    if (SOLVES)
+        ring_await_piece(ring, stream, step);
+    bulk_copy(stage, stream.a + (ulong)step * PIECE_BYTES, full);
 }
 
-/* For the whole work-group: starts to stream the slivers that meet in its block. */
-INLINE struct stream ring_open(local struct ring *ring, global const char *scratch, struct panel a,
-                               struct panel b, struct corner corner, uint steps)
+/* For the whole work-group. */
+INLINE void ring_open(local struct ring *ring, struct stream stream)
 {
-    struct stream stream = {
-        scratch + a.pieces + corner.row / SLIVER * a.pitch * A_PIECE_BYTES,
-        scratch + b.pieces + corner.column / SLIVER * b.pitch * B_PIECE_BYTES,
-        steps,
-    };
-
     if (get_local_id(0) == 0) {
         for (int i = 0; i < STAGES; i++) {
             mbarrier_init(&ring->full[i], 1);
-            mbarrier_init(&ring->empty[i], CREW / WARP);
+            ring->departures[i] = 0;
         }
-        __asm__ volatile("fence.proxy.async;" : : : "memory");
-        for (uint step = 0; step < LEAD; step++)
+        ring->seen_ready = 0;
+        proxy_fence();
+#pragma unroll 1
+        for (uint step = 0; step < min(stream.steps, (uint)STAGES); step++)
             ring_fill(ring, stream, step);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    return stream;
-}
-
-/* For the whole work-group: calls its block of c to the L2 cache, where the update will want it. */
-INLINE void block_prefetch(global const element *memory, struct matrix c, struct corner corner)
-{
-    const uint line = 128 / sizeof(element);
-    bool by_rows = abs(c.column_stride) < abs(c.row_stride);
-
-    for (uint i = get_local_id(0) * line; i < SLIVER * SLIVER; i += CREW * line) {
-        long row = corner.row + (by_rows ? i / SLIVER : i % SLIVER);
-        long column = corner.column + (by_rows ? i % SLIVER : i / SLIVER);
-
-        if (row < c.rows && column < c.columns && !matrix_is_narrow(c))
-            __asm__ volatile("prefetch.global.L2 [%0];"
-                             :
-                             : "l"((ulong)(memory + matrix_index(c, row, column))));
-    }
-}
-
-static void warp_converge(void)
-{
-    __asm__ volatile("bar.warp.sync 0xffffffff;" : : : "memory");
 }
 
 /* For a whole warp: the stage of that step, once it has arrived. */
-INLINE local const char *ring_acquire(local struct ring *ring, struct stream stream, uint step)
+INLINE local char *ring_acquire(local struct ring *ring, uint step)
 {
-    if (get_local_id(0) == 0)
-        ring_fill(ring, stream, step + LEAD);
     mbarrier_wait(&ring->full[step % STAGES], step / STAGES);
     warp_converge();
     return ring->stages[step % STAGES];
 }
 
 /* For a whole warp, which has finished reading the stage. */
-INLINE void ring_release(local struct ring *ring, uint step)
+INLINE void ring_release(local struct ring *ring, struct stream stream, uint step)
 {
     warp_converge();
-    if (get_local_id(0) % WARP == 0)
-        __asm__ volatile("mbarrier.arrive.shared.b64 _, [%0];"
-                         :
-                         : "r"(local_address(&ring->empty[step % STAGES]))
+    if (LANE == 0 && step + STAGES < stream.steps) {
+        uint earlier;
+
+        __asm__ volatile("atom.shared.inc.u32 %0, [%1], %2;"
+                         : "=r"(earlier)
+                         : "r"(local_address(&ring->departures[step % STAGES])), "n"(CREW / WARP - 1)
                          : "memory");
+        if (earlier == CREW / WARP - 1)
+            ring_fill(ring, stream, step + STAGES);
+    }
+    warp_converge();
+}
+
+/* For the whole work-group: calls a block to the L2 cache, where it will be wanted. */
+INLINE void block_prefetch(global const element *memory, struct matrix c, struct corner corner)
+{
+    const uint line = 128 / sizeof(element);
+    bool by_rows = abs(c.column_stride) < abs(c.row_stride);
+
+    for (uint i = get_local_id(0) * line; i < SLIVER * BLOCK_WIDTH; i += CREW * line) {
+        long row = corner.row + (by_rows ? i / BLOCK_WIDTH : i % SLIVER);
+        long column = corner.column + (by_rows ? i % BLOCK_WIDTH : i / SLIVER);
+
+        if (row < c.rows && column < c.columns)
+            __asm__ volatile("prefetch.global.L2 [%0];"
+                             :
+                             : "l"((ulong)(memory + matrix_index(c, row, column))));
+    }
 }

@@ -1,60 +1,81 @@
 #include "kernels/blas/gpu/self_test.h"
 
 #include <stdlib.h>
+#include <string.h>
 
-/* Ragged, more than a block each way, and deep enough to go round the ring of stages. */
+/* Ragged, more than a block each way, and deep enough to go round a ring of stages. */
 #define SIDE 131
 #define DEPTH 261
 
-/* One buffer holds a, the transposed b, and c. */
-#define B_OFFSET (SIDE * DEPTH)
-#define C_OFFSET (2 * SIDE * DEPTH)
-#define ELEMENTS (C_OFFSET + SIDE * SIDE)
+/* One buffer holds c, a and b, all by rows that are aligned. These count elements. */
+#define SIDE_PITCH 136
+#define DEPTH_PITCH 264
+#define A_OFFSET (2 * SIDE * SIDE_PITCH) /* leaves room for a c of twice the inputs' width */
+#define B_OFFSET (A_OFFSET + SIDE * DEPTH_PITCH)
+#define ELEMENTS (B_OFFSET + DEPTH * SIDE_PITCH)
 
 struct trial {
     struct device device; /* shares only the context and the programs with the real one */
-    struct micro_kernel kernel;
+    struct tensor_path path;
     enum dtype dtype;
-    bool is_precise;
+    int reals; /* in an element */
     cl_mem memory;
-    int inputs[C_OFFSET];
+    int a[SIDE][DEPTH][2], b[SIDE][DEPTH][2];
     union {
-        float floats[ELEMENTS];
-        double doubles[ELEMENTS];
+        uint16_t halves[ELEMENTS];
+        float floats[2 * ELEMENTS];
+        double doubles[2 * ELEMENTS];
     };
 };
 
-/*
- * Integers, so small that every sum is exact in any order. The wide ones have 13 bits, and lie at
- * even k in a and odd k in b: two low parts never meet.
- */
-static int input(const struct trial *trial, int index)
+/* Integers, so small that every sum is exact in any order. The wide ones have 13 bits. */
+static int input(unsigned index, bool is_wide)
 {
-    unsigned noise = (unsigned)index * (unsigned)index * 2654435761U >> 16;
-    bool is_wide = trial->is_precise && index % DEPTH % 2 == index / B_OFFSET;
+    unsigned noise = index * index * 2654435761U >> 16;
 
     return is_wide ? (int)(noise % 16383) - 8191 : (int)(noise % 7) - 3;
 }
 
-static void fill(struct trial *trial)
+static void store(struct trial *trial, int index, int value)
 {
-    for (int i = 0; i < C_OFFSET; i++) {
-        trial->inputs[i] = input(trial, i);
-        if (trial->dtype == DTYPE_FLOAT64)
-            trial->doubles[i] = trial->inputs[i];
-        else
-            trial->floats[i] = (float)trial->inputs[i];
+    static const uint16_t float16[] = {0, 0x3c00, 0x4000, 0x4200};
+    static const uint16_t bfloat16[] = {0, 0x3f80, 0x4000, 0x4040};
+
+    if (dtype_is_half(trial->dtype))
+        trial->halves[index] =
+            (trial->dtype == DTYPE_FLOAT16 ? float16 : bfloat16)[abs(value)] | (value < 0) << 15;
+    else if (dtype_is_double(trial->dtype))
+        trial->doubles[index] = value;
+    else
+        trial->floats[index] = (float)value;
+}
+
+/* The wide inputs lie at even k in a and odd k in b: two low parts never meet. */
+static void fill(struct trial *trial, bool is_precise)
+{
+    for (int i = 0; i < SIDE * DEPTH * trial->reals; i++) {
+        int part = i % trial->reals, k = i / trial->reals % DEPTH, row = i / trial->reals / DEPTH;
+        int a = input(2 * i, is_precise && k % 2 == 0), b = input(2 * i + 1, is_precise && k % 2 == 1);
+
+        trial->a[row][k][part] = a;
+        trial->b[row][k][part] = b;
+        store(trial, (A_OFFSET + row * DEPTH_PITCH + k) * trial->reals + part, a);
+        store(trial, (B_OFFSET + k * SIDE_PITCH + row) * trial->reals + part, b);
     }
 }
 
-static bool check_element(const struct trial *trial, int row, int column, struct error *error)
+static bool check_real(const struct trial *trial, int row, int column, int part,
+                       struct error *error)
 {
-    int index = C_OFFSET + row * SIDE + column;
-    double found = trial->dtype == DTYPE_FLOAT64 ? trial->doubles[index] : trial->floats[index];
+    int index = (row * SIDE_PITCH + column) * trial->reals + part;
+    double found = dtype_is_double(trial->dtype) ? trial->doubles[index] : trial->floats[index];
     int exact = 0;
 
-    for (int k = 0; k < DEPTH; k++)
-        exact += trial->inputs[row * DEPTH + k] * trial->inputs[B_OFFSET + column * DEPTH + k];
+    for (int k = 0; k < DEPTH; k++) {
+        const int *a = trial->a[row][k], *b = trial->b[column][k];
+
+        exact += a[0] * b[part] + a[1] * (part ? b[0] : -b[1]);
+    }
     if (found == exact)
         return true;
     return error_set(error, ERROR_DEVICE_FAILED, "the self-test found %g at (%d, %d), not %d",
@@ -63,37 +84,36 @@ static bool check_element(const struct trial *trial, int row, int column, struct
 
 static bool check(const struct trial *trial, struct error *error)
 {
-    for (int i = 0; i < SIDE * SIDE; i++)
-        if (!check_element(trial, i / SIDE, i % SIDE, error))
+    for (int i = 0; i < SIDE * SIDE * trial->reals; i++)
+        if (!check_real(trial, i / SIDE % SIDE, i % SIDE, i / (SIDE * SIDE), error))
             return false;
     return true;
 }
 
-static struct matrix dense(int offset, int columns)
+static struct matrix by_rows(enum dtype dtype, int offset, int rows, int columns, int pitch)
 {
-    return (struct matrix){.offset = offset,
-                           .rows = SIDE,
-                           .columns = columns,
-                           .row_stride = columns,
-                           .column_stride = 1};
+    return matrix_from(&(struct view){dtype, 2, offset, {rows, columns}, {pitch, 1}}, false);
 }
 
 static bool multiply(struct trial *trial, struct error *error)
 {
-    struct launch launch = {.device = &trial->device, .scratch_bytes = UINT64_MAX};
+    enum dtype dtype = trial->dtype, sum_dtype = dtype_is_half(dtype) ? DTYPE_FLOAT32 : dtype;
+    struct call call = {.op = OP_GEMM, .dtype = dtype};
+    struct launch launch = {.device = &trial->device, .call = &call, .scratch_bytes = UINT64_MAX};
     struct product product = {
         .a_memory = trial->memory,
         .b_memory = trial->memory,
         .c_memory = trial->memory,
-        .a = dense(0, DEPTH),
-        .b = dense(B_OFFSET, DEPTH),
-        .c = dense(C_OFFSET, SIDE),
-        .alpha = element_from(trial->dtype, (struct scalar){.re = 1}),
-        .beta = element_from(trial->dtype, (struct scalar){.re = 0}),
+        .a = by_rows(dtype, A_OFFSET, SIDE, DEPTH, DEPTH_PITCH),
+        .b = matrix_transposed(by_rows(dtype, B_OFFSET, DEPTH, SIDE, SIDE_PITCH)),
+        .c = by_rows(sum_dtype, 0, SIDE, SIDE, SIDE_PITCH),
+        .alpha = element_from(dtype, (struct scalar){.re = 1}),
+        .beta = element_from(dtype, (struct scalar){.re = 0}),
+        .count = 1,
     };
     double seconds;
-    bool is_enqueued = panels_enqueue(&launch, &trial->kernel, &product, error) &&
-                       launch_read(&launch, trial->memory, 0, ELEMENTS * element_size(trial->dtype),
+    bool is_enqueued = trial->path.feeder.enqueue(&launch, &trial->path.kernel, &product, error) &&
+                       launch_read(&launch, trial->memory, 0, (size_t)A_OFFSET * dtype_size(dtype),
                                    trial->doubles, error);
 
     return launch_finish(&launch, &seconds, error) && is_enqueued;
@@ -104,24 +124,22 @@ static bool open_trial(struct trial *trial, const struct micro_kernel *kernel, s
     cl_int status;
 
     trial->memory = clCreateBuffer(trial->device.context, CL_MEM_COPY_HOST_PTR,
-                                   ELEMENTS * element_size(trial->dtype), trial->doubles, &status);
-    return opencl_check(status, "allocating the self-test's memory", error) &&
-           (trial->device.compute = device_new_queue(&trial->device, error)) &&
-           (trial->kernel.clear = kernel_clone(kernel->clear, error)) &&
-           (trial->kernel.pack[HAND_A] = kernel_clone(kernel->pack[HAND_A], error)) &&
-           (trial->kernel.pack[HAND_B] = kernel_clone(kernel->pack[HAND_B], error)) &&
-           (trial->kernel.multiply = kernel_clone(kernel->multiply, error));
+                                   ELEMENTS * dtype_size(trial->dtype), trial->doubles, &status);
+    if (!opencl_check(status, "allocating the self-test's memory", error))
+        return false;
+    for (int role = 0; role < ROLE_COUNT; role++)
+        if (kernel->roles[role] &&
+            !(trial->path.kernel.roles[role] = kernel_clone(kernel->roles[role], error)))
+            return false;
+    return (trial->device.compute = device_new_queue(&trial->device, error));
 }
 
 static void close_trial(struct trial *trial)
 {
-    cl_kernel clones[] = {trial->kernel.clear, trial->kernel.pack[HAND_A],
-                          trial->kernel.pack[HAND_B], trial->kernel.multiply};
-
     launch_drop_scratch(&trial->device);
-    for (size_t i = 0; i < COUNT_OF(clones); i++)
-        if (clones[i])
-            clReleaseKernel(clones[i]);
+    for (int role = 0; role < ROLE_COUNT; role++)
+        if (trial->path.kernel.roles[role])
+            clReleaseKernel(trial->path.kernel.roles[role]);
     if (trial->device.compute)
         clReleaseCommandQueue(trial->device.compute);
     if (trial->memory)
@@ -129,8 +147,8 @@ static void close_trial(struct trial *trial)
     free(trial);
 }
 
-bool self_test(const struct device *device, const struct micro_kernel *kernel, enum dtype dtype,
-               bool is_precise, struct error *error)
+bool self_test(const struct device *device, const struct tensor_path *path, bool is_precise,
+               struct error *error)
 {
     struct trial *trial = calloc(1, sizeof *trial);
 
@@ -142,12 +160,14 @@ bool self_test(const struct device *device, const struct micro_kernel *kernel, e
         .context = device->context,
         .programs = device->programs,
     };
-    trial->kernel.packing = kernel->packing;
-    trial->dtype = dtype;
-    trial->is_precise = is_precise;
-    fill(trial);
+    trial->path = *path;
+    memset(trial->path.kernel.roles, 0, sizeof trial->path.kernel.roles);
+    trial->dtype = path->kernel.dtype;
+    trial->reals = dtype_is_complex(trial->dtype) ? 2 : 1;
+    fill(trial, is_precise);
 
-    bool passes = open_trial(trial, kernel, error) && multiply(trial, error) && check(trial, error);
+    bool passes =
+        open_trial(trial, &path->kernel, error) && multiply(trial, error) && check(trial, error);
     close_trial(trial);
     return passes;
 }

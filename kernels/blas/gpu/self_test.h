@@ -1,12 +1,11 @@
-/* Trying a micro-kernel on a small product whose exact result is known. */
+/* Trying a program for tensor cores on a small product whose exact result is known. */
 #pragma once
 
-#include "kernels/blas/gpu/panels.h"
+#include "kernels/blas/gpu/tensor.h"
 
 /*
- * For real types; the inputs are never narrow. With `is_precise`, some inputs have more bits than
- * TF32 keeps. Uses a queue, memory and kernel objects of its own, so any thread may call it at any
- * time.
+ * With `is_precise`, some inputs have more than 11 bits. Uses a queue, memory and kernel objects of
+ * its own, so any thread may call it at any time.
  */
-bool self_test(const struct device *device, const struct micro_kernel *kernel, enum dtype dtype,
-               bool is_precise, struct error *error);
+bool self_test(const struct device *device, const struct tensor_path *path, bool is_precise,
+               struct error *error);

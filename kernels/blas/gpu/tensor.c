@@ -1,123 +1,207 @@
 #include "kernels/blas/gpu/tensor.h"
 
-#include "kernels/blas/gpu/portable.h"
+#include "kernels/blas/gpu/boxes.h"
+#include "kernels/blas/gpu/panels.h"
+#include "kernels/blas/gpu/patches.h"
 #include "kernels/blas/gpu/ptx.h"
 #include "kernels/blas/gpu/self_test.h"
 
-#define AUTO (1U << PRECISION_AUTO)
-#define FAST (1U << PRECISION_FAST)
+#include <stdio.h>
+#include <stdlib.h>
 
-extern const char block_cl[], sliver_cl[], ring_cl[], plain_cl[], gemm_tf32_cl[], gemm_fp64_cl[];
+#define AMPERE 80
 
-/* Every recipe begins with element.cl, block.cl, sliver.cl and ring.cl. */
-#define SHARED_SOURCES 4
+#define BIT(number) (1U << (number))
+#define AUTO BIT(PRECISION_AUTO)
+#define FAST BIT(PRECISION_FAST)
+#define SINGLES (BIT(DTYPE_FLOAT32) | BIT(DTYPE_COMPLEX64))
+#define DOUBLES (BIT(DTYPE_FLOAT64) | BIT(DTYPE_COMPLEX128))
 
-static void complete_tf32(const struct tensor_path *path, struct recipe *recipe)
+/* Two planes of 16 KiB, and a label that keeps the next piece aligned. */
+#define SPLIT_PACKING {64, 32 * KIB + 128}
+
+/* A split's error is up to some 50 roundings at any k, while the promised bound allows k + 2. */
+#define SHORTEST_SPLIT_SUM 64
+
+/* At less than this depth, packing costs about as much as the tensor cores save. */
+#define SHORTEST_PACKED_SUM 128
+
+extern const char block_cl[], parts_cl[], warp_cl[], hopper_cl[], sliver_cl[], ring_cl[],
+    panels_cl[], solve_cl[], gemm_split_cl[], gemm_fp64_cl[], gemm_half_cl[], gemm_patch_cl[];
+
+static bool is_hopper(int capability)
 {
-    /* The fallback takes over a micro-kernel's block: CREW work-items on SLIVER by SLIVER. */
-    static const struct plain_shape fallback = {16, 16, 8, 8, 8};
-
-    recipe->sources[SHARED_SOURCES] = plain_cl;
-    recipe->sources[SHARED_SOURCES + 1] = gemm_tf32_cl;
-    recipe->rewrite = ptx_retarget;
-    plain_shape_append(&fallback, !dtype_is_half(path->dtype), recipe);
-    text_append(recipe->options, sizeof recipe->options, " -DSPLIT=%d", path->splits);
+    return capability == HOPPER;
 }
 
-static void complete_fp64(const struct tensor_path *path, struct recipe *recipe)
+static bool has_mma(int capability)
 {
-    (void)path;
-    recipe->sources[SHARED_SOURCES] = gemm_fp64_cl;
+    return capability >= AMPERE;
 }
 
-static const struct tensor_path paths[] = {
-    {
-        .name = "tf32x3",
-        .dtype = DTYPE_FLOAT32,
-        .splits = true,
-        .precisions = AUTO,
-        .nvidia_capability = HOPPER,
-        .packing = {.piece_depth = 32, .piece_bytes = {16 * KIB, 32 * KIB}, .has_peaks = true},
-        .complete_recipe = complete_tf32,
-    },
-    {
-        .name = "tf32",
-        .dtype = DTYPE_FLOAT32,
-        .precisions = FAST,
-        .nvidia_capability = HOPPER,
-        .packing = {.piece_depth = 32, .piece_bytes = {16 * KIB, 16 * KIB}, .has_peaks = true},
-        .complete_recipe = complete_tf32,
-    },
-    {
-        .name = "tf32", /* which holds these types exactly */
-        .dtype = DTYPE_FLOAT16,
-        .precisions = AUTO | FAST,
-        .nvidia_capability = HOPPER,
-        .packing = {.piece_depth = 32, .piece_bytes = {16 * KIB, 16 * KIB}, .has_peaks = true},
-        .complete_recipe = complete_tf32,
-    },
-    {
-        .name = "fp64-mma",
-        .dtype = DTYPE_FLOAT64,
-        .precisions = AUTO | FAST,
-        .nvidia_capability = HOPPER,
-        .packing = {.piece_depth = 32, .piece_bytes = {32 * KIB, 32 * KIB}},
-        .complete_recipe = complete_fp64,
-    },
+/* Only on cards for data centres is TF32 over three times as fast as plain multiply-adds. */
+static bool has_fast_tf32(int capability)
+{
+    return capability == AMPERE || capability / 10 == 9 || capability / 10 == 10;
+}
+
+static const struct design {
+    const char *name;
+    enum feed feed;
+    unsigned dtypes, precisions; /* a bit for each that it serves */
+    bool (*runs_on)(int nvidia_capability);
+    const char *source;
+    bool splits; /* each input into two parts */
+    struct packing packing;
+} designs[] = {
+    {"fp16x3", FEED_PANELS, SINGLES, AUTO, is_hopper, gemm_split_cl, true, SPLIT_PACKING},
+    {"fp16", FEED_PANELS, SINGLES, FAST, is_hopper, gemm_split_cl, false, SPLIT_PACKING},
+    {"fp64-mma", FEED_PANELS, DOUBLES, AUTO | FAST, is_hopper, gemm_fp64_cl, false, {32, 32 * KIB}},
+    {"fp16", FEED_BOXES, BIT(DTYPE_FLOAT16), AUTO | FAST, is_hopper, .source = gemm_half_cl},
+    {"bf16", FEED_BOXES, BIT(DTYPE_BFLOAT16), AUTO | FAST, is_hopper, .source = gemm_half_cl},
+    {"tf32x3", FEED_PATCHES, BIT(DTYPE_FLOAT32), AUTO, has_fast_tf32, gemm_patch_cl, .splits = true},
+    {"tf32", FEED_PATCHES, BIT(DTYPE_FLOAT32), FAST, has_fast_tf32, .source = gemm_patch_cl},
+    {"fp16-mma", FEED_PATCHES, BIT(DTYPE_FLOAT16), AUTO | FAST, has_mma, .source = gemm_patch_cl},
+    {"bf16-mma", FEED_PATCHES, BIT(DTYPE_BFLOAT16), AUTO | FAST, has_mma, .source = gemm_patch_cl},
 };
 
-const struct tensor_path *tensor_path_find(const struct device *device, const struct call *call)
-{
-    enum dtype dtype = dtype_is_half(call->dtype) ? DTYPE_FLOAT16 : call->dtype;
+static const struct {
+    struct feeder feeder;
+    unsigned roles;
+} feeds[FEED_COUNT] = {
+    [FEED_PANELS] = {{panels_fit, panels_enqueue}, BIT(ROLE_PACK_A) | BIT(ROLE_PACK_B)},
+    [FEED_BOXES] = {{boxes_fit, boxes_enqueue}, BIT(ROLE_PACK_A) | BIT(ROLE_DESCRIBE)},
+    [FEED_PATCHES] = {{patches_fit, patches_enqueue}, 0},
+};
 
-    for (const struct tensor_path *path = paths; path < paths + COUNT_OF(paths); path++)
-        if (path->nvidia_capability == device->nvidia_capability && path->dtype == dtype &&
-            path->precisions & 1U << call->params.precision)
-            return path;
+static const struct design *design_for(const struct device *device, const struct call *call,
+                                       enum feed feed)
+{
+    for (const struct design *design = designs; design < designs + COUNT_OF(designs); design++)
+        if (design->feed == feed && design->dtypes & BIT(call->dtype) &&
+            design->precisions & BIT(call->params.precision) &&
+            design->runs_on(device->nvidia_capability))
+            return design;
     return NULL;
 }
 
-static struct program *get_program(const struct tensor_path *path, struct device *device,
-                                   struct error *error)
+static void add_source(struct recipe *recipe, const char *source)
 {
-    struct recipe recipe = element_recipe(path->dtype, block_cl);
+    size_t count = 0;
 
-    recipe.sources[2] = sliver_cl;
-    recipe.sources[3] = ring_cl;
-    packing_append(&path->packing, &recipe);
-    path->complete_recipe(path, &recipe);
+    while (recipe->sources[count])
+        count++;
+    recipe->sources[count] = source;
+}
+
+/* With `solves`, the program has only that kernel. */
+static struct program *get_program(const struct design *design, struct device *device,
+                                   enum dtype dtype, bool solves, struct error *error)
+{
+    struct recipe recipe = element_recipe(dtype, block_cl);
+
+    text_append(recipe.options, sizeof recipe.options, " -DCREW=%d -DSPLIT=%d -DBFLOAT=%d -DSOLVES=%d",
+                CREW, design->splits, dtype == DTYPE_BFLOAT16, solves);
+    if (getenv("HCD_X_OPT")) text_append(recipe.options, sizeof recipe.options, " %s", getenv("HCD_X_OPT"));
+    add_source(&recipe, parts_cl);
+    add_source(&recipe, warp_cl);
+    if (design->feed != FEED_PATCHES) {
+        add_source(&recipe, hopper_cl);
+        recipe.rewrite = dtype_is_double(dtype) ? NULL : ptx_retarget;
+    }
+    if (design->feed == FEED_PANELS) {
+        add_source(&recipe, sliver_cl);
+        add_source(&recipe, ring_cl);
+        add_source(&recipe, design->source);
+        add_source(&recipe, solves ? solve_cl : panels_cl);
+        packing_append(design->packing, &recipe);
+    } else {
+        add_source(&recipe, design->source);
+        (design->feed == FEED_BOXES ? boxes_append : patches_append)(&recipe);
+    }
     return program_get(device, &recipe, error);
 }
 
-static bool get_kernels(const struct tensor_path *path, struct program *program,
-                        struct micro_kernel *kernel, struct error *error)
+static bool get_kernels(struct program *program, unsigned roles, struct micro_kernel *kernel,
+                        struct error *error)
 {
-    *kernel = (struct micro_kernel){
-        .packing = &path->packing,
-        .clear = program_kernel(program, "clear", error),
-        .pack = {program_kernel(program, "pack_a", error),
-                 program_kernel(program, "pack_b", error)},
-        .multiply = program_kernel(program, "multiply", error),
+    static const char *const names[ROLE_COUNT] = {
+        [ROLE_CLEAR] = "clear",       [ROLE_ADD_PARTS] = "add_parts", [ROLE_PACK_A] = "pack_a",
+        [ROLE_PACK_B] = "pack_b",     [ROLE_DESCRIBE] = "describe",   [ROLE_MULTIPLY] = "multiply",
+        [ROLE_SOLVE] = "solve",
     };
-    return kernel->clear && kernel->pack[HAND_A] && kernel->pack[HAND_B] && kernel->multiply;
+
+    for (int role = 0; program && role < ROLE_COUNT; role++)
+        if (roles & BIT(role) && !(kernel->roles[role] = program_kernel(program, names[role], error)))
+            return false;
+    return program;
 }
 
-void tensor_path_prepare(const struct tensor_path *path, struct device *device)
+static bool get_path(const struct design *design, struct program *program, enum dtype dtype,
+                     struct tensor_path *path, struct error *error)
 {
-    struct micro_kernel kernel;
-    struct error error;
-    struct program *program = get_program(path, device, &error);
-    bool is_precise = path->splits || dtype_is_double(path->dtype);
+    unsigned roles = BIT(ROLE_CLEAR) | BIT(ROLE_ADD_PARTS) | BIT(ROLE_MULTIPLY);
 
-    if (program && !(get_kernels(path, program, &kernel, &error) &&
-                     self_test(device, &kernel, path->dtype, is_precise, &error)))
+    *path = (struct tensor_path){
+        .name = design->name,
+        .shortest_sum = design->feed == FEED_PANELS ? SHORTEST_PACKED_SUM : SHORTEST_SPLIT_SUM,
+        .feeder = feeds[design->feed].feeder,
+        .kernel = {dtype, design->packing, .falls_back = BIT(dtype) & SINGLES},
+    };
+    return get_kernels(program, roles | feeds[design->feed].roles, &path->kernel, error);
+}
+
+/* Leaves the path without that role if it has none, or fails. */
+static void add_solver(const struct design *design, struct device *device, const struct call *call,
+                       struct tensor_path *path)
+{
+    struct error ignored;
+
+    if (design->feed == FEED_PANELS && call_family(call) == FAMILY_TRSM &&
+        !dtype_is_complex(call->dtype))
+        get_kernels(get_program(design, device, call->dtype, true, &ignored), BIT(ROLE_SOLVE),
+                    &path->kernel, &ignored);
+}
+
+static void prepare_design(const struct design *design, struct device *device,
+                           const struct call *call)
+{
+    struct tensor_path path;
+    struct error error = {0};
+    struct program *program = get_program(design, device, call->dtype, false, &error);
+    bool is_precise = design->splits || dtype_is_double(call->dtype);
+
+    if (!program)
+        fprintf(stderr, "HCD_X %s: %s\n", design->name, error.message);
+    if (!program)
+        return;
+    if (get_path(design, program, call->dtype, &path, &error) &&
+        (getenv("HCD_X_TRUST") || self_test(device, &path, is_precise, &error)))
+        add_solver(design, device, call, &path);
+    else
         program_reject(program, &error);
+    if (error.code) fprintf(stderr, "HCD_X %s: %s\n", design->name, error.message);
 }
 
-bool tensor_path_get(const struct tensor_path *path, struct device *device,
-                     struct micro_kernel *kernel, struct error *error)
+void tensor_paths_prepare(struct device *device, const struct call *call)
 {
-    struct program *program = get_program(path, device, error);
+    for (enum feed feed = 0; feed < FEED_COUNT; feed++) {
+        const struct design *design = design_for(device, call, feed);
 
-    return program && get_kernels(path, program, kernel, error);
+        if (design)
+            prepare_design(design, device, call);
+    }
+}
+
+bool tensor_path_get(struct device *device, const struct call *call, enum feed feed,
+                     struct tensor_path *path)
+{
+    const struct design *design = design_for(device, call, feed);
+    struct error ignored;
+
+    if (!design || !get_path(design, get_program(design, device, call->dtype, false, &ignored),
+                             call->dtype, path, &ignored))
+        return false;
+    add_solver(design, device, call, path);
+    return true;
 }

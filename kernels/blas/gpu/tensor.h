@@ -1,25 +1,32 @@
-/* The micro-kernels for tensor cores: which one serves a call, and building it. */
+/* The programs for tensor cores: which ones serve a call, and building them. */
 #pragma once
 
-#include "kernels/blas/gpu/panels.h"
+#include "kernels/blas/gpu/micro_kernel.h"
 
 #define HOPPER 90 /* as a device's nvidia_capability */
 
-struct tensor_path {
-    const char *name;
-    enum dtype dtype;    /* float16 stands for both 16-bit types */
-    bool splits;         /* each input into two parts */
-    unsigned precisions; /* a bit for each enum precision that it serves */
-    int nvidia_capability;
-    struct packing packing;
-    void (*complete_recipe)(const struct tensor_path *path, struct recipe *recipe);
+/* How operands reach the tensor cores. */
+enum feed { FEED_PANELS, FEED_BOXES, FEED_PATCHES, FEED_COUNT };
+
+/* The host's side of a feed. */
+struct feeder {
+    bool (*fits)(const struct launch *launch, const struct micro_kernel *kernel,
+                 const struct product *product);
+    bool (*enqueue)(struct launch *launch, const struct micro_kernel *kernel,
+                    const struct product *product, struct error *error);
 };
 
-/* NULL if there is none for that device, type and precision. */
-const struct tensor_path *tensor_path_find(const struct device *device, const struct call *call);
+/* A program that is ready for a call. */
+struct tensor_path {
+    const char *name;
+    int shortest_sum; /* below this k, it would break its promise or gain nothing */
+    struct feeder feeder;
+    struct micro_kernel kernel;
+};
 
-/* Builds the path and tests it. After a failure, tensor_path_get fails too. Any thread. */
-void tensor_path_prepare(const struct tensor_path *path, struct device *device);
+/* Builds and tests all that serve the call. One that fails is not used. Any thread. */
+void tensor_paths_prepare(struct device *device, const struct call *call);
 
-bool tensor_path_get(const struct tensor_path *path, struct device *device,
-                     struct micro_kernel *kernel, struct error *error);
+/* False if that feed has no sound program for the device and the call's type and precision. */
+bool tensor_path_get(struct device *device, const struct call *call, enum feed feed,
+                     struct tensor_path *path);
