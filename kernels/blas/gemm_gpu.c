@@ -9,6 +9,9 @@
 /* From this size on, one matrix of a batch alone keeps a GPU busy. */
 #define AMPLE_OUTPUTS (INT64_C(1280) * 1280)
 
+/* A split's error is up to 58 roundings at any k, while the promised bound allows k + 2. */
+#define SHORTEST_SUM 64
+
 /* Packing pays once each element of the factors is used this often. */
 #define AMPLE_REUSE 80
 
@@ -64,12 +67,11 @@ bool gemm_gpu_enqueue(struct launch *launch, const struct product *product, stru
     enum feed first = prefers_patches(launch, product) ? FEED_PATCHES : FEED_PANELS;
     struct tensor_path path;
 
-    for (int turn = 0; turn < FEED_COUNT; turn++) {
+    for (int turn = 0; turn < FEED_COUNT && product->a.columns >= SHORTEST_SUM; turn++) {
         enum feed feed = (first + turn) % FEED_COUNT;
 
         if (suits(launch, product, feed) &&
             tensor_path_get(launch->device, launch->call, feed, &path) &&
-            product->a.columns >= path.shortest_sum &&
             path.feeder.fits(launch, &path.kernel, product)) {
             launch->path = path.name;
             return path.feeder.enqueue(launch, &path.kernel, product, error);

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 from harness.arrays import Array
@@ -11,15 +12,21 @@ from .rig import Contender, Skipped
 from .routines import AXPY_ALPHA, Routines
 
 
+def import_cupy() -> Any:
+    try:
+        import cupy
+        import cupy.cublas
+    except ImportError as error:
+        raise Skipped("CuPy is not installed") from error
+    return cupy
+
+
 class CuBlas:
     """The same operands on the first CUDA device, where scalar results stay too."""
 
     def __init__(self, routines: Routines) -> None:
-        try:
-            import cupy
-            from cupy import cublas
-        except ImportError as error:
-            raise Skipped("CuPy is not installed") from error
+        cupy = import_cupy()
+        cublas = cupy.cublas
         self.name = f"cuBLAS (CuPy {cupy.__version__})"
         self.synchronize = cupy.cuda.Device().synchronize
         a, self.b = cupy.asarray(routines.a.array), cupy.asarray(routines.b.array)

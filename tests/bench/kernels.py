@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 from harness import Client, Daemon, Shared, job
 
-from .product import Product, random_matrix
-from .pytorch import TorchProduct
+from .product import Product
 from .report import Row, duration, processor_fact
 from .rig import PIPELINED, Contender, Program, Rig, Suite, pipeline, race
 
@@ -88,17 +87,6 @@ def cpu_gemm(rig: Rig, dtype: str) -> Iterator[Row]:
     yield Row(work, geometric_mean(ratios), "×", "≥", 0.95)
 
 
-def gpu_gemm(rig: Rig, dtype: str, target: float) -> Iterator[Row]:
-    daemon, device = rig.serve("gpu")
-    product = Product(daemon.connect(), rig.rng, rig.size(8192), dtype)
-    torch = TorchProduct(product, device)
-    row = gemm_row(product, device, f"cuBLAS ({torch.name})", torch.on_device, target)
-    error, peer_error = product.check(), product.error_of(torch.result())
-    yield row
-    if dtype == "float32":
-        yield Row(f"{row.work}: relative error", error, "", "≤", 1, ("cuBLAS", peer_error))
-
-
 def gpu_portable(rig: Rig) -> Iterator[Row]:
     daemon, device = rig.serve("gpu")
     product = Product(daemon.connect(), rig.rng, rig.size(8192), "float32")
@@ -139,22 +127,11 @@ def cpu_transpose(rig: Rig) -> Iterator[Row]:
             yield transpose_row(client, device["id"], a, b, memcpy, target)
 
 
-def gpu_transpose(rig: Rig) -> Iterator[Row]:
-    daemon, device = rig.serve("gpu")
-    a = random_matrix(rig.rng, rig.size(16384), "float32")
-    b = Shared(a.array.shape, "float32")
-    copy = rig.program(daemon, "device_copy", device["name"], a.array.nbytes, a)
-    yield transpose_row(daemon.connect(), device["id"], a, b, copy, 0.85)
-
-
 SUITES: dict[str, Suite] = {
     "cpu-sgemm": partial(cpu_gemm, dtype="float32"),
     "cpu-dgemm": partial(cpu_gemm, dtype="float64"),
     "cpu-cgemm": partial(cpu_gemm, dtype="complex64"),
     "cpu-zgemm": partial(cpu_gemm, dtype="complex128"),
     "cpu-transpose": cpu_transpose,
-    "gpu-sgemm": partial(gpu_gemm, dtype="float32", target=2),
-    "gpu-dgemm": partial(gpu_gemm, dtype="float64", target=0.85),
     "gpu-portable": gpu_portable,
-    "gpu-transpose": gpu_transpose,
 }

@@ -11,19 +11,24 @@ from .product import Product
 from .rig import Skipped
 
 
+def import_torch(device: dict[str, Any]) -> Any:
+    """Set to do without TF32."""
+    try:
+        import torch
+    except ImportError as error:
+        raise Skipped("PyTorch is not installed") from error
+    if device["class"] == "gpu" and not torch.cuda.is_available():
+        raise Skipped("PyTorch sees no CUDA device")
+    torch.set_float32_matmul_precision("highest")
+    return torch
+
+
 class TorchProduct:
     """The same operands on the same device, without TF32. Its methods are contenders."""
 
     def __init__(self, product: Product, device: dict[str, Any]) -> None:
-        try:
-            import torch
-        except ImportError as error:
-            raise Skipped("PyTorch is not installed") from error
-        self.torch = torch
+        self.torch = torch = import_torch(device)
         self.is_cuda = device["class"] == "gpu"
-        if self.is_cuda and not torch.cuda.is_available():
-            raise Skipped("PyTorch sees no CUDA device")
-        torch.set_float32_matmul_precision("highest")
         self.name = f"PyTorch {torch.__version__}"
         self.host = [torch.from_numpy(each.array) for each in (product.a, product.b, product.c)]
         self.a, self.b, self.c = (
@@ -40,9 +45,6 @@ class TorchProduct:
 
     def _multiply(self) -> None:
         self.torch.matmul(self.a, self.b, out=self.c)
-
-    def on_device(self, count: int) -> float:
-        return self._time(self._multiply, count)
 
     def pin(self) -> None:
         """Gives it host arrays of its own, which from_host needs."""

@@ -20,12 +20,6 @@
 /* Two planes of 16 KiB, and a label that keeps the next piece aligned. */
 #define SPLIT_PACKING {64, 32 * KIB + 128}
 
-/* A split's error is up to some 50 roundings at any k, while the promised bound allows k + 2. */
-#define SHORTEST_SPLIT_SUM 64
-
-/* At less than this depth, packing costs about as much as the tensor cores save. */
-#define SHORTEST_PACKED_SUM 128
-
 extern const char block_cl[], parts_cl[], warp_cl[], hopper_cl[], sliver_cl[], ring_cl[],
     panels_cl[], solve_cl[], gemm_split_cl[], gemm_fp64_cl[], gemm_half_cl[], gemm_patch_cl[];
 
@@ -144,7 +138,6 @@ static bool get_path(const struct design *design, struct program *program, enum 
 
     *path = (struct tensor_path){
         .name = design->name,
-        .shortest_sum = design->feed == FEED_PANELS ? SHORTEST_PACKED_SUM : SHORTEST_SPLIT_SUM,
         .feeder = feeds[design->feed].feeder,
         .kernel = {dtype, design->packing, .falls_back = BIT(dtype) & SINGLES},
     };

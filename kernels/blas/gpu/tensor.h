@@ -19,7 +19,6 @@ struct feeder {
 /* A program that is ready for a call. */
 struct tensor_path {
     const char *name;
-    int shortest_sum; /* below this k, it would break its promise or gain nothing */
     struct feeder feeder;
     struct micro_kernel kernel;
 };
