@@ -121,7 +121,7 @@ static bool enqueue_multiply(struct launch *launch, const struct micro_kernel *k
     struct grid grid = {.groups = {MIN(chores, MAX(launch->device->info.compute_units, 1))},
                         .local = {CREW + WARP}};
     struct argument arguments[] = {
-        ARG(sums->c_memory), ARG(sums->c), ELEMENT_ARG(sums->alpha), ELEMENT_ARG(sums->beta),
+        ARG(plan->a.memory), ARG(plan->b.memory), ARG(sums->c_memory), ARG(sums->c), ELEMENT_ARG(sums->alpha), ELEMENT_ARG(sums->beta),
         ARG(launch->device->scratch.memory), ARG(cut), ARG(plan->a.is_turned),
         ARG(plan->b.is_turned)};
 

@@ -298,8 +298,9 @@ INLINE void block_update(global float *memory, struct matrix c, struct corner co
     }
 }
 
+/* Only the maps lead to a and b. As arguments, the driver keeps them where they are. */
 kernel __attribute__((reqd_work_group_size(CREW + WARP, 1, 1))) void
-multiply(global float *c_memory, struct matrix c, float alpha, float beta, global const char *maps,
+multiply(global const void *a_memory, global const void *b_memory, global float *c_memory, struct matrix c, float alpha, float beta, global const char *maps,
          struct cut cut, int a_is_turned, int b_is_turned)
 {
     local struct ring ring;
