@@ -85,15 +85,15 @@ INLINE void reader_fetch(struct reader *reader, int depth, bool has_vectors, lin
 }
 
 /* Calls a later patch to the L2 cache. The lanes whose lines are neighbours share them out. */
-INLINE void reader_prefetch(struct reader reader, int depth)
+INLINE void reader_prefetch(struct reader reader, int depth, int steps_ahead)
 {
     uint i = reader.is_turned ? LANE / 4 % 4 : LANE % 4;
     long step = PATCH_DEPTH * (reader.is_turned ? reader.across : 1);
 
-    if (AHEAD && reader.rows == 4 && depth >= AHEAD * PATCH_DEPTH + 4)
+    if (AHEAD && reader.rows == 4 && depth >= steps_ahead * PATCH_DEPTH + 4)
         __asm__ volatile("prefetch.global.L2 [%0];"
                          :
-                         : "l"((ulong)(reader.next + AHEAD * step + i * reader.across)));
+                         : "l"((ulong)(reader.next + steps_ahead * step + i * reader.across)));
 }
 
 /* A lane's sums for rows 2 i and 2 i + 1 of a's patch, and row j of b's, are at [i][j]. */
@@ -200,6 +200,11 @@ INLINE void steps_multiply(struct reader a, struct reader b, int depth, bool has
 
     reader_fetch(&a, depth - lead, has_vectors, a_lines);
     reader_fetch(&b, depth - lead, has_vectors, b_lines);
+#pragma unroll
+    for (int i = 0; i < AHEAD && has_vectors; i++) {
+        reader_prefetch(a, depth - PATCH_DEPTH - lead, i);
+        reader_prefetch(b, depth - PATCH_DEPTH - lead, i);
+    }
 #pragma unroll 1
     for (int left = depth; left > 0; left -= PATCH_DEPTH) {
         line a_rows[4], b_rows[4];
@@ -207,8 +212,8 @@ INLINE void steps_multiply(struct reader a, struct reader b, int depth, bool has
         patch_rows(a_lines, a.is_turned, a_rows);
         patch_rows(b_lines, b.is_turned, b_rows);
         if (has_vectors) {
-            reader_prefetch(a, left - PATCH_DEPTH - lead);
-            reader_prefetch(b, left - PATCH_DEPTH - lead);
+            reader_prefetch(a, left - PATCH_DEPTH - lead, AHEAD);
+            reader_prefetch(b, left - PATCH_DEPTH - lead, AHEAD);
         }
         reader_fetch(&a, left - PATCH_DEPTH - lead, has_vectors, a_lines);
         reader_fetch(&b, left - PATCH_DEPTH - lead, has_vectors, b_lines);
