@@ -1,10 +1,9 @@
-/* Chooses among the tensor cores' feeds and the portable kernel, which takes whatever they do not. */
+/* Chooses among the tensor cores' feeds and the portable kernel, which takes whatever they do not.
+ */
 #include "kernels/blas/gemm_gpu.h"
 
 #include "kernels/blas/gpu/panels.h"
 #include "kernels/blas/gpu/portable.h"
-
-#include <stdlib.h>
 
 /* From this size on, one matrix of a batch alone keeps a GPU busy. */
 #define AMPLE_OUTPUTS (INT64_C(1280) * 1280)
@@ -55,8 +54,6 @@ static bool suits(const struct launch *launch, const struct product *product, en
 {
     struct outline job = product_outline(launch, product);
 
-    if (getenv("HCD_X_FEED"))
-        return atoi(getenv("HCD_X_FEED")) == (int)feed && (feed == FEED_PATCHES || product->count == 1);
     if (feed != FEED_PATCHES)
         return job.count == 1 || !gemm_gpu_suits_batch(launch, product);
     return has_whole_lines(product->a, job.rows) && has_whole_lines(product->b, job.columns);

@@ -334,8 +334,8 @@ static void multiplies_a_packed_triangle_in_place(void **state)
     struct problem problem = problem_new(rig, DTYPE_FLOAT32, 5, order, order);
     struct launch launch = launch_of(&problem);
     struct product product = product_of(&launch);
-    struct triangle triangle = {
-        product.b_memory, product.a_memory, product.b, product.a, product.alpha, .is_unit = true};
+    struct triangle triangle = {product.b_memory, product.a_memory, product.b,
+                                product.a,        product.alpha,    .is_unit = true};
     struct error error;
     double seconds;
 

@@ -28,9 +28,7 @@ INLINE void run_read(local const run *from, element *values)
 }
 
 /* Blocks run in bands of some rows, so that those running together share inputs in cache. */
-#ifndef BAND
 #define BAND 12
-#endif
 
 /* The first element of a block. */
 struct corner {

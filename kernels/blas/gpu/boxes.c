@@ -9,7 +9,8 @@
 #define MAP_BYTES 128
 #define ELEMENT_BYTES 2
 
-/* Of an operand's first element and its lines, in elements: what the copy engine needs, and likes. */
+/* Of an operand's first element and its lines, in elements: what the copy engine needs, and likes.
+ */
 #define ALIGNMENT 8
 #define COPY_ALIGNMENT 64
 
@@ -120,10 +121,16 @@ static bool enqueue_multiply(struct launch *launch, const struct micro_kernel *k
     int64_t chores = gait_blocks(gait, sums->c.rows, sums->c.columns) * cut.parts;
     struct grid grid = {.groups = {MIN(chores, MAX(launch->device->info.compute_units, 1))},
                         .local = {CREW + WARP}};
-    struct argument arguments[] = {
-        ARG(plan->a.memory), ARG(plan->b.memory), ARG(sums->c_memory), ARG(sums->c), ELEMENT_ARG(sums->alpha), ELEMENT_ARG(sums->beta),
-        ARG(launch->device->scratch.memory), ARG(cut), ARG(plan->a.is_turned),
-        ARG(plan->b.is_turned)};
+    struct argument arguments[] = {ARG(plan->a.memory),
+                                   ARG(plan->b.memory),
+                                   ARG(sums->c_memory),
+                                   ARG(sums->c),
+                                   ELEMENT_ARG(sums->alpha),
+                                   ELEMENT_ARG(sums->beta),
+                                   ARG(launch->device->scratch.memory),
+                                   ARG(cut),
+                                   ARG(plan->a.is_turned),
+                                   ARG(plan->b.is_turned)};
 
     return launch_kernel(launch, kernel->roles[ROLE_MULTIPLY], &grid, arguments,
                          COUNT_OF(arguments), error);

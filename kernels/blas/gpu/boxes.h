@@ -1,4 +1,5 @@
-/* 16-bit GEMM on Hopper, which reads its operands where they lie. gemm_half.cl is the device's side. */
+/* 16-bit GEMM on Hopper, which reads its operands where they lie. gemm_half.cl is the device's
+ * side. */
 #pragma once
 
 #include "kernels/blas/gpu/micro_kernel.h"

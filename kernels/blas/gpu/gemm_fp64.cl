@@ -41,24 +41,6 @@ INLINE void mma(double *upper, double *lower, double2 a_left, double2 a_right, d
 INLINE void step_in_fragments(local const double2 *a, local const double2 *b,
                               double sums[SUM_ROWS][SUM_COLUMNS])
 {
-#if X_K16
-#pragma unroll
-    for (int slice = 0; slice < SLICES; slice += 2) {
-#pragma unroll
-        for (int i = 0; i < SUM_ROWS / 2; i++) {
-            local const double2 *p = a + (i * SLICES + slice) * 2 * WARP + LANE;
-            double2 a0 = p[0], a1 = p[WARP], a2 = p[2 * WARP], a3 = p[3 * WARP];
-#pragma unroll
-            for (int j = 0; j < SUM_COLUMNS / 2; j++) {
-                double2 b0 = b[(j * SLICES + slice) * WARP + LANE], b1 = b[(j * SLICES + slice + 1) * WARP + LANE];
-                __asm__("mma.sync.aligned.m16n8k16.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5, %6, %7, %8, %9, %10, %11}, {%12, %13, %14, %15}, {%0, %1, %2, %3};"
-                    : "+d"(sums[2*i][2*j]), "+d"(sums[2*i][2*j+1]), "+d"(sums[2*i+1][2*j]), "+d"(sums[2*i+1][2*j+1])
-                    : "d"(a0.x), "d"(a0.y), "d"(a1.x), "d"(a1.y), "d"(a2.x), "d"(a2.y), "d"(a3.x), "d"(a3.y), "d"(b0.x), "d"(b0.y), "d"(b1.x), "d"(b1.y));
-            }
-        }
-    }
-    return;
-#endif
 #pragma unroll
     for (int slice = 0; slice < SLICES; slice++) {
 #pragma unroll
@@ -91,7 +73,8 @@ INLINE void step_in_plain(local const double *a, local const double *b, int lag,
             for (int i = 0; i < SUM_ROWS; i++) {
                 double sum = fma(a_at[i / 2 * SLICES * 4 * WARP + i % 2], factor, sums[i][j]);
 
-                sums[i][j] = lag_admits(lag, j / 2 * 8 + LANE % 4 * 2 + j % 2, k) ? sum : sums[i][j];
+                sums[i][j] =
+                    lag_admits(lag, j / 2 * 8 + LANE % 4 * 2 + j % 2, k) ? sum : sums[i][j];
             }
         }
     }

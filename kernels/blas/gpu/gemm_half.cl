@@ -14,9 +14,7 @@
 #define STAGES 4
 #define SUM_COLUMNS (BLOCK_COLUMNS / 4)
 
-#ifndef HALF_BAND
 #define HALF_BAND 16
-#endif
 
 #if BFLOAT
 #define HALF_TYPE "bf16"
@@ -43,7 +41,8 @@ CREW_KERNEL void pack_a(global const ushort *memory, struct matrix from, global 
     *(global uint4 *)(scratch + matrix_index(to, row, column)) = as_uint4(vload8(0, values));
 }
 
-#define MAP_SET(field, bits) SM_90A "tensormap.replace.tile." field ".shared::cta.b1024." bits " [%0], "
+#define MAP_SET(field, bits) \
+    SM_90A "tensormap.replace.tile." field ".shared::cta.b1024." bits " [%0], "
 
 /* For a whole warp: tells the copy engine of a matrix that runs along its rows. */
 INLINE void map_write(global char *map, local uint *draft, global const ushort *memory,
@@ -138,6 +137,9 @@ INLINE void ring_feed(local struct ring *ring, global const char *maps, struct m
                          :
                          : "l"((ulong)(maps + i * MAP_BYTES))
                          : "memory");
+
+    /* Some assemblers let a copy overtake that fence, unless this stands between. */
+    __asm__ volatile("cp.async.bulk.commit_group; cp.async.bulk.wait_group.read 0;" : : : "memory");
     for (uint number = get_group_id(0); number < chores; number += get_num_groups(0)) {
         struct chore chore = chore_of(c, number);
         int k = chore.part * cut.part_steps * BOX;
@@ -166,12 +168,12 @@ INLINE void ring_feed(local struct ring *ring, global const char *maps, struct m
 #define TIE_SUMS(sums) TIE_64(sums, 0), TIE_64(sums, 32)
 
 /* For four warps together: starts sums = a * b + (adds ? sums : 0), on 64 rows and 16 of k. */
-#define WGMMA(sums, a, b, adds, turns)                                                           \
-    __asm__ volatile(SM_90A "{ .reg .pred adds; setp.ne.b32 adds, %130, 0;"                      \
+#define WGMMA(sums, a, b, adds, turns)                                                             \
+    __asm__ volatile(SM_90A "{ .reg .pred adds; setp.ne.b32 adds, %130, 0;"                        \
                             "wgmma.mma_async.sync.aligned.m64n256k16.f32." HALF_TYPE "." HALF_TYPE \
-                            "  {" FIRST_64_OPERANDS ", " SECOND_64_OPERANDS "},"                 \
-                            "  %128, %129, adds, 1, 1, " turns "; }"                             \
-                     : TIE_SUMS(sums)                                                            \
+                            "  {" FIRST_64_OPERANDS ", " SECOND_64_OPERANDS "},"                   \
+                            "  %128, %129, adds, 1, 1, " turns "; }"                               \
+                     : TIE_SUMS(sums)                                                              \
                      : "l"(a), "l"(b), "r"(adds))
 
 /* For the 16 values of k with that number, in boxes that follow each other. */
@@ -268,7 +270,8 @@ INLINE void block_update(global float *memory, struct matrix c, struct corner co
                     corner.column + BLOCK_COLUMNS <= c.columns;
 
     if (is_plain) {
-        global uint4 *first = (global uint4 *)((global ushort *)memory + matrix_index(c, row, column));
+        global uint4 *first =
+            (global uint4 *)((global ushort *)memory + matrix_index(c, row, column));
 
 #pragma unroll
         for (int number = 0; number < BLOCK_COLUMNS / TRAY_COLUMNS; number++) {
@@ -300,8 +303,9 @@ INLINE void block_update(global float *memory, struct matrix c, struct corner co
 
 /* Only the maps lead to a and b. As arguments, the driver keeps them where they are. */
 kernel __attribute__((reqd_work_group_size(CREW + WARP, 1, 1))) void
-multiply(global const void *a_memory, global const void *b_memory, global float *c_memory, struct matrix c, float alpha, float beta, global const char *maps,
-         struct cut cut, int a_is_turned, int b_is_turned)
+multiply(global const void *a_memory, global const void *b_memory, global float *c_memory,
+         struct matrix c, float alpha, float beta, global const char *maps, struct cut cut,
+         int a_is_turned, int b_is_turned)
 {
     local struct ring ring;
     local tray_row trays[CREW / WARP][16] __attribute__((aligned(16)));

@@ -20,12 +20,8 @@ typedef uint stored;
 typedef uint4 line;
 #endif
 
-#ifndef AHEAD
 #define AHEAD 4
-#endif
-#ifndef PATCH_BAND
 #define PATCH_BAND 2
-#endif
 
 /* A lane's way through an operand. */
 struct reader {
@@ -81,7 +77,9 @@ INLINE void reader_fetch(struct reader *reader, int depth, bool has_vectors, lin
         if (has_vectors && i < count && length > 0)
             lines[i] = *(global const line *)first;
     }
-    reader->next += PATCH_DEPTH * (reader->is_turned ? reader->across : has_vectors ? 1 : reader->along);
+    reader->next += PATCH_DEPTH * (reader->is_turned ? reader->across
+                                   : has_vectors     ? 1
+                                                     : reader->along);
 }
 
 /* Calls a later patch to the L2 cache. The lanes whose lines are neighbours share them out. */
@@ -269,7 +267,8 @@ multiply(global const float *a_memory, struct matrix a_batch, global const float
     uint number = (uint)get_group_id(0) * PATCH_WARPS + warp_index();
     uint blocks = block_count(c_batch, PATCH_SIDE, PATCH_SIDE), member = number / blocks;
     uint part = count > 1 ? 0 : member;
-    struct matrix a = matrix_member(a_batch, member - part), b = matrix_member(b_batch, member - part);
+    struct matrix a = matrix_member(a_batch, member - part),
+                  b = matrix_member(b_batch, member - part);
     struct matrix c = matrix_member(c_batch, member);
     struct corner corner = block_corner(c, PATCH_SIDE, PATCH_SIDE, PATCH_BAND, number % blocks);
 

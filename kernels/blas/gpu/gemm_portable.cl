@@ -13,7 +13,8 @@ multiply(global const element *a_memory, struct matrix a, global const element *
     uint group = get_group_id(0), blocks = block_count(c_batch, BLOCK_ROWS, BLOCK_COLUMNS);
     uint member = BATCH ? group / blocks : 0;
     struct matrix c = matrix_member(c_batch, member);
-    struct corner corner = block_corner(c, BLOCK_ROWS, BLOCK_COLUMNS, BAND, group - member * blocks);
+    struct corner corner =
+        block_corner(c, BLOCK_ROWS, BLOCK_COLUMNS, BAND, group - member * blocks);
 
     if (!SIDES)
         c.side = c.is_hermitian = 0;

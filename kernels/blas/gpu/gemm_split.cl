@@ -38,8 +38,8 @@ struct __attribute__((aligned(8))) label {
 #define FRACTION_BITS 23
 #define EXPONENT_BIAS 127
 
-#define TF32_LARGEST 0x1p127f      /* below this, a high part is finite */
-#define LARGEST_PRODUCT 0x1p119f   /* below this, a step's sum is finite */
+#define TF32_LARGEST 0x1p127f     /* below this, a high part is finite */
+#define LARGEST_PRODUCT 0x1p119f  /* below this, a step's sum is finite */
 #define SMALLEST_SCALES 0x1p-115f /* from this on, the low parts' scale is normal */
 
 INLINE float2 halves_value(uint word)
@@ -110,7 +110,8 @@ INLINE void piece_pack(local const piece_row *piece, local uint2 *votes, global 
     for (int i = 0; i < OWN_VECTORS; i++) {
         uint place = get_local_id(0) + i * CREW;
 
-        values[i] = vload8(place / 8 % CELLS_ALONG_K, piece[place / 8 / CELLS_ALONG_K * 8 + place % 8]);
+        values[i] =
+            vload8(place / 8 % CELLS_ALONG_K, piece[place / 8 / CELLS_ALONG_K * 8 + place % 8]);
     }
     struct label label = piece_label(values, votes);
     float gain = as_float((2 * EXPONENT_BIAS << FRACTION_BITS) - as_uint(label.scale));
@@ -141,7 +142,8 @@ INLINE void wgmma(float sums[SUM_ROWS][SUM_COLUMNS], uint a, uint b, int adds)
                             "wgmma.mma_async.sync.aligned.m64n128k16.f32.f16.f16"
                             "  {" FIRST_64_OPERANDS "}, %64, %65, adds, 1, 1, 0, 0; }"
                      : TIE_64(sums, 0)
-                     : "l"(wgmma_descriptor(a, along_k, down)), "l"(wgmma_descriptor(b, along_k, down)), "r"(adds));
+                     : "l"(wgmma_descriptor(a, along_k, down)),
+                       "l"(wgmma_descriptor(b, along_k, down)), "r"(adds));
 }
 
 INLINE void sums_add(float sums[SUM_ROWS][SUM_COLUMNS], float terms[SUM_ROWS][SUM_COLUMNS],

@@ -72,7 +72,8 @@ static void lay_out(struct plan *plan)
         struct factor *factor = &plan->factors[hand];
 
         factor->panel = (struct panel){plan->end, plan->cut.steps};
-        plan->end += factor->panel_slivers * factor->panel.pitch * plan->kernel->packing.piece_bytes;
+        plan->end +=
+            factor->panel_slivers * factor->panel.pitch * plan->kernel->packing.piece_bytes;
     }
 }
 
@@ -155,10 +156,9 @@ static bool enqueue_pack(struct launch *launch, struct plan *plan, enum hand han
                                    ARG(part.is_unit)};
 
     factor->is_packed = is_whole(factor);
-    return part.is_packed ||
-           micro_kernel_enqueue(launch, plan->kernel->roles[ROLE_PACK_A + hand],
-                                part.slivers * plan->cut.steps, arguments, COUNT_OF(arguments),
-                                error);
+    return part.is_packed || micro_kernel_enqueue(launch, plan->kernel->roles[ROLE_PACK_A + hand],
+                                                  part.slivers * plan->cut.steps, arguments,
+                                                  COUNT_OF(arguments), error);
 }
 
 static bool enqueue_multiply(struct launch *launch, const struct plan *plan,
@@ -170,10 +170,15 @@ static bool enqueue_multiply(struct launch *launch, const struct plan *plan,
     struct matrix c = matrix_part(product->c, a_sliver * a.height, b_sliver * b.height,
                                   a.matrix.rows, b.matrix.rows);
     cl_int is_triangular = product->b.side != 0;
-    struct argument arguments[] = {
-        ARG(product->c_memory), ARG(c), ELEMENT_ARG(product->alpha), ELEMENT_ARG(product->beta),
-        ARG(launch->device->scratch.memory), ARG(a.panel), ARG(b.panel), ARG(plan->cut),
-        ARG(is_triangular)};
+    struct argument arguments[] = {ARG(product->c_memory),
+                                   ARG(c),
+                                   ELEMENT_ARG(product->alpha),
+                                   ELEMENT_ARG(product->beta),
+                                   ARG(launch->device->scratch.memory),
+                                   ARG(a.panel),
+                                   ARG(b.panel),
+                                   ARG(plan->cut),
+                                   ARG(is_triangular)};
 
     return micro_kernel_enqueue(launch, plan->kernel->roles[ROLE_MULTIPLY],
                                 a.slivers * b.slivers * plan->cut.parts, arguments,
@@ -203,7 +208,8 @@ bool panels_enqueue(struct launch *launch, const struct micro_kernel *kernel,
     struct plan plan = plan_of(kernel, product);
 
     plan_fit(&plan, launch, product);
-    struct scratch *scratch = launch_scratch(launch, plan.end + cut_bytes(plan.cut, product), error);
+    struct scratch *scratch =
+        launch_scratch(launch, plan.end + cut_bytes(plan.cut, product), error);
     if (!scratch)
         return false;
 
@@ -269,10 +275,16 @@ static bool enqueue_solve(struct launch *launch, struct plan *plan, const struct
                           struct error *error)
 {
     const struct factor *x = &plan->factors[HAND_A], *t = &plan->factors[HAND_B];
-    struct argument arguments[] = {
-        ARG(triangle->t_memory), ARG(triangle->t), ARG(triangle->x_memory), ARG(triangle->x),
-        ELEMENT_ARG(triangle->alpha), ARG(triangle->is_unit), ARG(launch->device->scratch.memory),
-        ARG(x->panel), ARG(t->panel), ARG(plan->end)};
+    struct argument arguments[] = {ARG(triangle->t_memory),
+                                   ARG(triangle->t),
+                                   ARG(triangle->x_memory),
+                                   ARG(triangle->x),
+                                   ELEMENT_ARG(triangle->alpha),
+                                   ARG(triangle->is_unit),
+                                   ARG(launch->device->scratch.memory),
+                                   ARG(x->panel),
+                                   ARG(t->panel),
+                                   ARG(plan->end)};
 
     return micro_kernel_clear(launch, plan->kernel, plan->end, progress_words(plan), error) &&
            enqueue_pack(launch, plan, HAND_B, 0, error) &&

@@ -78,14 +78,19 @@ bool cut_enqueue_sum(struct launch *launch, const struct micro_kernel *kernel, s
 {
     struct outline job = product_outline(launch, product);
     cl_uint teams = 1;
-    struct argument arguments[] = {
-        ARG(sums->c_memory),    ARG(sums->c),    ARG(cut.parts),
-        ARG(teams),             ARG(product->c_memory), ARG(product->c),
-        ELEMENT_ARG(product->alpha), ELEMENT_ARG(product->beta)};
+    struct argument arguments[] = {ARG(sums->c_memory),
+                                   ARG(sums->c),
+                                   ARG(cut.parts),
+                                   ARG(teams),
+                                   ARG(product->c_memory),
+                                   ARG(product->c),
+                                   ELEMENT_ARG(product->alpha),
+                                   ELEMENT_ARG(product->beta)};
 
     if (cut.parts == 1)
         return true;
-    while (teams < MIN(cut.parts / 2, MOST_TEAMS) && teams * job.rows * job.columns < AMPLE_ELEMENTS)
+    while (teams < MIN(cut.parts / 2, MOST_TEAMS) &&
+           teams * job.rows * job.columns < AMPLE_ELEMENTS)
         teams *= 2;
     return micro_kernel_enqueue(launch, kernel->roles[ROLE_ADD_PARTS],
                                 CEIL_DIV(product->c.rows * product->c.columns, CREW / teams),

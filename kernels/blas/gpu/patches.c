@@ -3,20 +3,18 @@
 
 #include "kernels/blas/gpu/parts.h"
 
-#include <stdlib.h>
-
 #define WARP 32
-#define WARPS (getenv("HCD_X_WARPS") ? atoi(getenv("HCD_X_WARPS")) : 4) /* in a work-group */
+#define WARPS 4 /* in a work-group */
 
 #define LONGEST_SUM (INT64_C(1) << 30)
 
-#define gait ((struct gait){32, 32, 16, WARPS == 12 ? 12 : 8, 6})
+static const struct gait gait = {32, 32, 16, 8, 6};
 
 void patches_append(struct recipe *recipe)
 {
     text_append(recipe->options, sizeof recipe->options,
-                " -DPATCH_SIDE=%d -DPATCH_DEPTH=%d -DPATCH_WARPS=%d",
-                gait.block_rows, gait.step_depth, WARPS);
+                " -DPATCH_SIDE=%d -DPATCH_DEPTH=%d -DPATCH_WARPS=%d", gait.block_rows,
+                gait.step_depth, WARPS);
 }
 
 bool patches_fit(const struct launch *launch, const struct micro_kernel *kernel,

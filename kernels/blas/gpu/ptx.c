@@ -21,8 +21,6 @@ char *ptx_retarget(const char *binary, size_t size, size_t *new_size)
         return NULL;
     for (char *mark = text; (mark = strstr(mark, MARK));)
         memset(mark, ' ', strlen(MARK));
-    char *v = strstr(text, ".version "); /* HCD_X */
-    if (v && (v[9] < '8' || (v[9] == '8' && v[11] < '7'))) { v[9] = '8'; v[11] = '7'; }
     *new_size = strlen(text) + 1;
     return text;
 }

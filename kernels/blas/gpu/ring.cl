@@ -99,7 +99,8 @@ INLINE void ring_release(local struct ring *ring, struct stream stream, uint ste
 
         __asm__ volatile("atom.shared.inc.u32 %0, [%1], %2;"
                          : "=r"(earlier)
-                         : "r"(local_address(&ring->departures[step % STAGES])), "n"(CREW / WARP - 1)
+                         : "r"(local_address(&ring->departures[step % STAGES])),
+                           "n"(CREW / WARP - 1)
                          : "memory");
         if (earlier == CREW / WARP - 1)
             ring_fill(ring, stream, step + STAGES);

@@ -55,7 +55,8 @@ static void fill(struct trial *trial, bool is_precise)
 {
     for (int i = 0; i < SIDE * DEPTH * trial->reals; i++) {
         int part = i % trial->reals, k = i / trial->reals % DEPTH, row = i / trial->reals / DEPTH;
-        int a = input(2 * i, is_precise && k % 2 == 0), b = input(2 * i + 1, is_precise && k % 2 == 1);
+        int a = input(2 * i, is_precise && k % 2 == 0),
+            b = input(2 * i + 1, is_precise && k % 2 == 1);
 
         trial->a[row][k][part] = a;
         trial->b[row][k][part] = b;

@@ -10,9 +10,7 @@
 #define PIECES_IN_BLOCK (SLIVER / PIECE_DEPTH)
 
 /* The blocks of so many columns start together, and share their sliver of x in the cache. */
-#ifndef ABREAST
 #define ABREAST 2
-#endif
 
 /* Zero at first. */
 struct progress {
@@ -84,15 +82,17 @@ INLINE void sides_fetch(real sums[SUM_ROWS][SUM_COLUMNS], global const real *mem
 INLINE real real_take(real value, uint lane)
 {
 #if DOUBLE
-    return as_double((uint2)(warp_take(as_uint2(value).x, lane), warp_take(as_uint2(value).y, lane)));
+    return as_double(
+        (uint2)(warp_take(as_uint2(value).x, lane), warp_take(as_uint2(value).y, lane)));
 #else
     return as_float(warp_take(as_uint(value), lane));
 #endif
 }
 
-/* For a whole warp: finishes sum `own` of the lanes numbered `owner`, and removes it from the rest. */
-INLINE void unknown_eliminate(real sums[SUM_ROWS][SUM_COLUMNS], local const diagonal_column *columns,
-                              int own, int owner)
+/* For a whole warp: finishes sum `own` of the lanes numbered `owner`, and removes it from the rest.
+ */
+INLINE void unknown_eliminate(real sums[SUM_ROWS][SUM_COLUMNS],
+                              local const diagonal_column *columns, int own, int owner)
 {
     int k = own / 2 * 8 + owner * 2 + own % 2;
     real factors[SUM_COLUMNS];
@@ -136,8 +136,8 @@ INLINE void block_publish(real sums[SUM_ROWS][SUM_COLUMNS], uint warp, local pie
     for (int i = 0; i < SUM_ROWS * SUM_COLUMNS; i++) {
         int j = i / 2, piece = j * 4 / PIECE_DEPTH;
 
-        pieces[piece * SLIVER + warp * 16 + i % 2 * 8 + LANE / 4][sum_column(j) - piece * PIECE_DEPTH] =
-            sums[i % 2][j];
+        pieces[piece * SLIVER + warp * 16 + i % 2 * 8 + LANE / 4]
+              [sum_column(j) - piece * PIECE_DEPTH] = sums[i % 2][j];
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 #pragma unroll 1

@@ -6,10 +6,12 @@
 #include "kernels/blas/gpu/ptx.h"
 #include "kernels/blas/gpu/self_test.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 #define AMPERE 80
+
+/* An older assembler may get a map's stride wrong, and the self-test would then read astray. */
+#define FIRST_DRIVER_FOR_MAPS 570
 
 #define BIT(number) (1U << (number))
 #define AUTO BIT(PRECISION_AUTO)
@@ -18,32 +20,42 @@
 #define DOUBLES (BIT(DTYPE_FLOAT64) | BIT(DTYPE_COMPLEX128))
 
 /* Two planes of 16 KiB, and a label that keeps the next piece aligned. */
-#define SPLIT_PACKING {64, 32 * KIB + 128}
+#define SPLIT_PACKING      \
+    {                      \
+        64, 32 * KIB + 128 \
+    }
 
 extern const char block_cl[], parts_cl[], warp_cl[], hopper_cl[], sliver_cl[], ring_cl[],
     panels_cl[], solve_cl[], gemm_split_cl[], gemm_fp64_cl[], gemm_half_cl[], gemm_patch_cl[];
 
-static bool is_hopper(int capability)
+static bool is_hopper(const struct device *device)
 {
-    return capability == HOPPER;
+    return device->nvidia_capability == HOPPER;
 }
 
-static bool has_mma(int capability)
+static bool writes_maps(const struct device *device)
 {
-    return capability >= AMPERE;
+    return is_hopper(device) && strtol(device->info.driver, NULL, 10) >= FIRST_DRIVER_FOR_MAPS;
+}
+
+static bool has_mma(const struct device *device)
+{
+    return device->nvidia_capability >= AMPERE;
 }
 
 /* Only on cards for data centres is TF32 over three times as fast as plain multiply-adds. */
-static bool has_fast_tf32(int capability)
+static bool has_fast_tf32(const struct device *device)
 {
-    return capability == AMPERE || capability / 10 == 9 || capability / 10 == 10;
+    int major = device->nvidia_capability / 10;
+
+    return device->nvidia_capability == AMPERE || major == 9 || major == 10;
 }
 
 static const struct design {
     const char *name;
     enum feed feed;
     unsigned dtypes, precisions; /* a bit for each that it serves */
-    bool (*runs_on)(int nvidia_capability);
+    bool (*runs_on)(const struct device *device);
     const char *source;
     bool splits; /* each input into two parts */
     struct packing packing;
@@ -51,9 +63,10 @@ static const struct design {
     {"fp16x3", FEED_PANELS, SINGLES, AUTO, is_hopper, gemm_split_cl, true, SPLIT_PACKING},
     {"fp16", FEED_PANELS, SINGLES, FAST, is_hopper, gemm_split_cl, false, SPLIT_PACKING},
     {"fp64-mma", FEED_PANELS, DOUBLES, AUTO | FAST, is_hopper, gemm_fp64_cl, false, {32, 32 * KIB}},
-    {"fp16", FEED_BOXES, BIT(DTYPE_FLOAT16), AUTO | FAST, is_hopper, .source = gemm_half_cl},
-    {"bf16", FEED_BOXES, BIT(DTYPE_BFLOAT16), AUTO | FAST, is_hopper, .source = gemm_half_cl},
-    {"tf32x3", FEED_PATCHES, BIT(DTYPE_FLOAT32), AUTO, has_fast_tf32, gemm_patch_cl, .splits = true},
+    {"fp16", FEED_BOXES, BIT(DTYPE_FLOAT16), AUTO | FAST, writes_maps, .source = gemm_half_cl},
+    {"bf16", FEED_BOXES, BIT(DTYPE_BFLOAT16), AUTO | FAST, writes_maps, .source = gemm_half_cl},
+    {"tf32x3", FEED_PATCHES, BIT(DTYPE_FLOAT32), AUTO, has_fast_tf32, gemm_patch_cl,
+     .splits = true},
     {"tf32", FEED_PATCHES, BIT(DTYPE_FLOAT32), FAST, has_fast_tf32, .source = gemm_patch_cl},
     {"fp16-mma", FEED_PATCHES, BIT(DTYPE_FLOAT16), AUTO | FAST, has_mma, .source = gemm_patch_cl},
     {"bf16-mma", FEED_PATCHES, BIT(DTYPE_BFLOAT16), AUTO | FAST, has_mma, .source = gemm_patch_cl},
@@ -73,8 +86,7 @@ static const struct design *design_for(const struct device *device, const struct
 {
     for (const struct design *design = designs; design < designs + COUNT_OF(designs); design++)
         if (design->feed == feed && design->dtypes & BIT(call->dtype) &&
-            design->precisions & BIT(call->params.precision) &&
-            design->runs_on(device->nvidia_capability))
+            design->precisions & BIT(call->params.precision) && design->runs_on(device))
             return design;
     return NULL;
 }
@@ -94,9 +106,9 @@ static struct program *get_program(const struct design *design, struct device *d
 {
     struct recipe recipe = element_recipe(dtype, block_cl);
 
-    text_append(recipe.options, sizeof recipe.options, " -DCREW=%d -DSPLIT=%d -DBFLOAT=%d -DSOLVES=%d",
-                CREW, design->splits, dtype == DTYPE_BFLOAT16, solves);
-    if (getenv("HCD_X_OPT")) text_append(recipe.options, sizeof recipe.options, " %s", getenv("HCD_X_OPT"));
+    text_append(recipe.options, sizeof recipe.options,
+                " -DCREW=%d -DSPLIT=%d -DBFLOAT=%d -DSOLVES=%d", CREW, design->splits,
+                dtype == DTYPE_BFLOAT16, solves);
     add_source(&recipe, parts_cl);
     add_source(&recipe, warp_cl);
     if (design->feed != FEED_PATCHES) {
@@ -120,13 +132,14 @@ static bool get_kernels(struct program *program, unsigned roles, struct micro_ke
                         struct error *error)
 {
     static const char *const names[ROLE_COUNT] = {
-        [ROLE_CLEAR] = "clear",       [ROLE_ADD_PARTS] = "add_parts", [ROLE_PACK_A] = "pack_a",
-        [ROLE_PACK_B] = "pack_b",     [ROLE_DESCRIBE] = "describe",   [ROLE_MULTIPLY] = "multiply",
+        [ROLE_CLEAR] = "clear",   [ROLE_ADD_PARTS] = "add_parts", [ROLE_PACK_A] = "pack_a",
+        [ROLE_PACK_B] = "pack_b", [ROLE_DESCRIBE] = "describe",   [ROLE_MULTIPLY] = "multiply",
         [ROLE_SOLVE] = "solve",
     };
 
     for (int role = 0; program && role < ROLE_COUNT; role++)
-        if (roles & BIT(role) && !(kernel->roles[role] = program_kernel(program, names[role], error)))
+        if (roles & BIT(role) &&
+            !(kernel->roles[role] = program_kernel(program, names[role], error)))
             return false;
     return program;
 }
@@ -160,20 +173,17 @@ static void prepare_design(const struct design *design, struct device *device,
                            const struct call *call)
 {
     struct tensor_path path;
-    struct error error = {0};
+    struct error error;
     struct program *program = get_program(design, device, call->dtype, false, &error);
     bool is_precise = design->splits || dtype_is_double(call->dtype);
 
     if (!program)
-        fprintf(stderr, "HCD_X %s: %s\n", design->name, error.message);
-    if (!program)
         return;
     if (get_path(design, program, call->dtype, &path, &error) &&
-        (getenv("HCD_X_TRUST") || self_test(device, &path, is_precise, &error)))
+        self_test(device, &path, is_precise, &error))
         add_solver(design, device, call, &path);
     else
         program_reject(program, &error);
-    if (error.code) fprintf(stderr, "HCD_X %s: %s\n", design->name, error.message);
 }
 
 void tensor_paths_prepare(struct device *device, const struct call *call)
