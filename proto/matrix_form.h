@@ -18,7 +18,6 @@
 #define MATRIX_GROUPS 8192
 
 /* The most hubs of a form, and the entries that it has for each, at least. */
-#define MATRIX_HUBS 16384
 #define MATRIX_ENTRIES_FOR_A_HUB 256
 
 enum matrix_format {

@@ -236,9 +236,11 @@ def test_a_chain_keeps_its_order_when_a_form_is_missing(target, rng):
 
 
 def test_a_graph_with_hubs(target, rng):
-    a = power_law(rng, 500 if is_simulated(target) else 30_000, real_type(target))
-    for trans in "NT":
-        multiply(target, a, random_array(rng, a.shape[1:], a.dtype), trans=trans)
+    others = ["float32", "complex128"] if target.device["class"] == "gpu" else []
+    for dtype in real_type(target), *others:
+        a = power_law(rng, 500 if is_simulated(target) else 30_000, dtype)
+        for trans in "NC":
+            multiply(target, a, random_array(rng, a.shape[1:], a.dtype), trans=trans)
 
 
 # The traversal for GPUs, at sizes that a simulator could not take

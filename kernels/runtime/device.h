@@ -19,6 +19,13 @@ struct scratch {
     _Alignas(8) unsigned char note[SCRATCH_NOTE_BYTES];
 };
 
+/* See mailbox.h. It is made when first needed. */
+struct mailbox {
+    cl_mem memory;
+    cl_uint *words;
+    size_t taken;
+};
+
 struct device {
     struct device_info info;
     cl_device_type type;
@@ -28,6 +35,7 @@ struct device {
     cl_command_queue compute; /* in order, with profiling */
     struct programs *programs;
     struct scratch scratch;
+    struct mailbox mailbox;
     cl_mem crew; /* counters that a CPU's kernels share; made when first needed */
 };
 
@@ -49,6 +57,14 @@ size_t device_list(struct device_info *infos, size_t capacity);
 /* Opens the device at that place in the list. Programs are cached in `cache_dir` unless NULL. */
 struct device *device_open(size_t index, const char *cache_dir, struct error *error);
 void device_close(struct device *device);
+
+/* One of NVIDIA's like the A100 and H100, with fast TF32 and ample local memory. */
+static inline bool device_is_for_data_centres(const struct device *device)
+{
+    int major = device->nvidia_capability / 10;
+
+    return device->nvidia_capability == 80 || major == 9 || major == 10;
+}
 
 /* Another in-order queue with profiling, for the caller to release. */
 cl_command_queue device_new_queue(const struct device *device, struct error *error);

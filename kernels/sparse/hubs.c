@@ -1,7 +1,7 @@
 /*
  * Hubs: the columns with the most entries. In a power-law graph they are few and have a large part
- * of all, but scattered over x each takes a whole line of a GPU's first cache, which then holds too
- * few of them. So they are given new numbers past the last column, and a dense copy of their own.
+ * of all. They are given new numbers past the last column, which tell a kernel to find them in its
+ * local memory.
  */
 #include "kernels/sparse/crew.h"
 #include "kernels/sparse/layout.h"
@@ -58,7 +58,8 @@ static void find_hubs(const struct csr *csr, uint32_t *counts, struct pile *foun
     if (!hubs)
         return;
     qsort(hubs, found->count, sizeof *hubs, compare_hubs);
-    found->count = MIN(found->count, MIN(MATRIX_HUBS, entries / MATRIX_ENTRIES_FOR_A_HUB));
+    found->count =
+        MIN(found->count, MIN(most_hubs(csr->dtype), entries / MATRIX_ENTRIES_FOR_A_HUB));
     for (size_t i = 0; i < found->count; i++)
         covered += hubs[i].count;
     if (covered < samples / HUB_FRACTION)

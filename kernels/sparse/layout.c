@@ -6,7 +6,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#define PIECE_ENTRIES 1024
+#define PIECE_ENTRIES 2048
 #define SOLO_RUN_ROWS 64
 #define ENTRIES_FOR_A_LANE 4
 
@@ -123,6 +123,7 @@ static bool add_long_rows(struct matrix_layout *layout)
     for (size_t i = 0; rows && i < found.count; i++)
         add_pieces(layout, rows[i]);
     layout->pieces = layout->units.count;
+    layout->header.long_rows = (cl_uint)found.count;
     for (size_t i = 0; i < found.count; i += layout->height)
         layout_add_unit(layout, (struct unit){.kind = UNIT_TOTALS,
                                               .size = MIN(layout->height, found.count - i),

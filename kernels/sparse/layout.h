@@ -14,6 +14,14 @@
 #define SOLO_HEIGHT 8
 #define TEAM_HEIGHT 32
 
+/* What a work-group keeps of x in local memory. */
+#define HUB_BYTES (128 * KIB)
+
+static inline uint64_t most_hubs(enum dtype dtype)
+{
+    return HUB_BYTES / dtype_size(dtype);
+}
+
 /* As in sparse.cl. */
 #define NONE UINT32_MAX
 enum unit_kind { UNIT_RUN, UNIT_DIAGONALS, UNIT_COLUMNS, UNIT_TOTALS };

@@ -26,7 +26,7 @@ static struct matrix_form settle(const struct device *device, const struct matri
         form.format = FORMAT_ELL;
     if (form.partition == PARTITION_AUTO)
         form.partition = PARTITION_NONZEROS;
-    form.has_hubs &= form.format == FORMAT_ELL && !walk_is_solo(device);
+    form.has_hubs &= form.format == FORMAT_ELL && form.group_items == 0 && walk_takes_hubs(device);
     form.group_items = (int)walk_group_items(device, form.group_items);
     if (form.most_groups == 0)
         form.most_groups = MATRIX_GROUPS;

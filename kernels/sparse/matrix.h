@@ -23,7 +23,7 @@ struct walk_header {
     cl_uint format;
     cl_uint tables; /* where they begin in the plan, in units */
     cl_uint shares; /* where the first work-group finds its own, in the tables */
-    cl_uint pass;
+    cl_uint pass, long_rows;
     cl_uint hubs, hub_count; /* where the tables list them */
     cl_uint first_hub;       /* the column that stands for it */
     cl_uint hub_values;      /* where they go in the partials, in values */
@@ -75,6 +75,9 @@ void sparse_matrix_free(struct stay *stay, struct sparse_matrix *matrix);
 /* Whether each work-item walks alone, as suits a CPU, rather than in a team. */
 bool walk_is_solo(const struct device *device);
 
+/* Whether its local memory holds a form's hubs. */
+bool walk_takes_hubs(const struct device *device);
+
 /* The work-group size that a wish, or 0, comes to on the device: a power of two. */
 size_t walk_group_items(const struct device *device, int wish);
 
@@ -105,6 +108,11 @@ size_t walk_steps(const struct sparse_matrix *matrix, size_t slices);
 bool walk_launch_step(struct launch *launch, cl_kernel kernel, const struct sparse_matrix *matrix,
                       size_t step, size_t slices, const struct argument *arguments, size_t count,
                       size_t *finishing_groups, struct error *error);
+
+/* Enqueues such a kernel once, on a grid that is its own affair. */
+bool walk_launch_grid(struct launch *launch, cl_kernel kernel, const struct sparse_matrix *matrix,
+                      const struct grid *grid, const struct argument *arguments, size_t count,
+                      struct error *error);
 
 /* kernel_warm for such a kernel. Its traversal does nothing, but the rest of it runs. */
 bool walk_warm(struct device *device, cl_kernel kernel, size_t group_items,

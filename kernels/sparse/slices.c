@@ -9,7 +9,7 @@
 #include <stdlib.h>
 
 #define WINDOW_ROWS 4096
-#define DEEP_ROW 32
+#define DEEP_ROW 16
 
 /* What neighbouring rows make. */
 struct verdict {

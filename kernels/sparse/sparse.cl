@@ -15,7 +15,7 @@
  * `partials`. For each pass, a table of shares gives the units at which the work-groups begin.
  *
  * In a form with hubs, columns from `first_hub` on stand for those listed at `hubs` in the tables.
- * A pass before the others lets the kernel copy what it needs of them to the end of `partials`.
+ * Only spmv_hubs.cl traverses those, and the end of `partials` has room for their part of x.
  */
 #ifndef JOIN
 #define JOIN(a, b) JOIN_TOKENS(a, b)
@@ -33,14 +33,14 @@
 
 enum { FORMAT_CSR = 1, FORMAT_ELL, FORMAT_COO };
 enum { UNIT_RUN, UNIT_DIAGONALS, UNIT_COLUMNS, UNIT_TOTALS };
-enum { WALK_NOTHING, WALK_PIECES, WALK_ROWS, WALK_HUBS };
+enum { WALK_NOTHING, WALK_PIECES, WALK_ROWS };
 
 struct walk_unit {
     uint kind, size, row, entry, rest;
 };
 
 struct walk_header {
-    uint format, tables, shares, pass, hubs, hub_count, first_hub, hub_values;
+    uint format, tables, shares, pass, long_rows, hubs, hub_count, first_hub, hub_values;
 };
 
 struct walk_matrix {

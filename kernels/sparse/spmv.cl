@@ -11,21 +11,48 @@ struct sums {
 
 struct product {
     global const X_REAL *x;
-    global element *y, *hubs;
-    uint first_hub;
+    global element *y;
     long x_row_stride, x_column_stride, y_row_stride, y_column_stride;
     int columns;
     bool conjugates;
     element alpha, beta;
+    local const element *hubs;
+    uint first_hub;
 };
+
+/* A kernel's last parameters, and the product that they make. */
+#define PRODUCT_PARAMETERS                                                 \
+    int conjugates, global const X_REAL *restrict x, struct matrix x_view, \
+        global element *restrict y, struct matrix y_view, element alpha, element beta
+#define PRODUCT product_of(conjugates, x, x_view, y, y_view, alpha, beta)
+
+WALK_INLINE struct product product_of(PRODUCT_PARAMETERS)
+{
+    struct product product = {
+        .x = x + x_view.offset * X_PARTS,
+        .y = y + y_view.offset,
+        .x_row_stride = x_view.row_stride,
+        .x_column_stride = x_view.column_stride,
+        .y_row_stride = y_view.row_stride,
+        .y_column_stride = y_view.column_stride,
+        .columns = y_view.columns,
+        .conjugates = conjugates,
+        .alpha = alpha,
+        .beta = beta,
+    };
+
+    return product;
+}
 
 WALK_INLINE element factor_at(const struct product *product, long index)
 {
 #if HAS_HUBS
-    uint column = index, hub = column - product->first_hub;
+    uint column = index;
+    bool is_hub = column >= product->first_hub;
+    element far = is_hub ? (element)0 : ((global const element *)product->x)[column];
+    element near = product->hubs[is_hub ? column - product->first_hub : 0];
 
-    return *(column < product->first_hub ? (global const element *)product->x + column
-                                         : product->hubs + hub);
+    return is_hub ? near : far;
 #elif X_PARTS == 2
     return (element)((real)product->x[2 * index], (real)product->x[2 * index + 1]);
 #elif COMPLEX
@@ -96,31 +123,14 @@ WALK_INLINE void store_row(const struct product *product, long row, struct sums 
 #define COMBINE(a, b) add_sums(a, b)
 #define FINISH(product, row, sums) store_row(product, row, sums)
 
+#if !HAS_HUBS
 WALK_INLINE void WALK(struct walk_matrix matrix, CONTEXT *product, local SUM *sums);
 
-kernel void spmv(MATRIX_PARAMETERS, int conjugates, global const X_REAL *restrict x,
-                 struct matrix x_view, global element *restrict y, struct matrix y_view,
-                 element alpha, element beta)
+kernel void spmv(MATRIX_PARAMETERS, PRODUCT_PARAMETERS)
 {
     local struct sums sums[GROUP_ITEMS];
-    struct product product = {
-        .x = x + x_view.offset * X_PARTS,
-        .y = y + y_view.offset,
-        .hubs = (global element *)matrix_partials + matrix_header.hub_values,
-        .first_hub = matrix_header.first_hub,
-        .x_row_stride = x_view.row_stride,
-        .x_column_stride = x_view.column_stride,
-        .y_row_stride = y_view.row_stride,
-        .y_column_stride = y_view.column_stride,
-        .columns = y_view.columns,
-        .conjugates = conjugates,
-        .alpha = alpha,
-        .beta = beta,
-    };
-    size_t hub = get_global_id(0);
+    struct product product = PRODUCT;
 
-    if (!HAS_HUBS || matrix_header.pass != WALK_HUBS)
-        multiply_rows(MATRIX, &product, sums);
-    else if (hub < matrix_header.hub_count)
-        product.hubs[hub] = factor_at(&product, MATRIX.tables[matrix_header.hubs + hub]);
+    multiply_rows(MATRIX, &product, sums);
 }
+#endif

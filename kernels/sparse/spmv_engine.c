@@ -111,13 +111,13 @@ static bool multiply(struct engine_call *call, const struct csr_source *source, 
 {
     const struct spmv_brief *brief = call->brief;
     const struct state *state = call->stay->state;
-    cl_kernel kernel = spmv_kernel_find(call->stay, brief);
+    const struct spmv_kernels *kernels = spmv_kernel_find(call->stay, brief);
     const struct sparse_matrix *band =
         brief->is_streamed ? state->streamed : sparse_matrix_find(call->stay, source, &brief->form);
 
-    if (!kernel || !band)
+    if (!kernels || !band)
         return answer_missing(call, error);
-    return spmv_kernel_launch(call->launch, kernel, brief, band, error);
+    return spmv_kernel_launch(call->launch, kernels, brief, band, error);
 }
 
 static bool run(struct engine_call *call, struct error *error)

@@ -13,7 +13,7 @@
 #define MATRIX_ARGUMENTS (1 + MATRIX_BUFFERS)
 
 /* As in sparse.cl. */
-enum walk_pass { PASS_NONE, PASS_PIECES, PASS_ROWS, PASS_HUBS };
+enum walk_pass { PASS_NONE, PASS_PIECES, PASS_ROWS };
 
 extern const char sparse_cl[], walk_cl[], walk_solo_cl[], walk_team_cl[];
 
@@ -21,6 +21,12 @@ bool walk_is_solo(const struct device *device)
 {
     return (device_is_cpu(device) && device->info.class == CLASS_CPU) ||
            device->info.max_work_group < TEAM_HEIGHT;
+}
+
+/* NVIDIA's cards for data centres have over 160 KiB, of which OpenCL admits to 48. */
+bool walk_takes_hubs(const struct device *device)
+{
+    return device_is_for_data_centres(device);
 }
 
 size_t walk_group_items(const struct device *device, int wish)
@@ -94,21 +100,25 @@ static struct argument *join_arguments(const struct walk_header *header, const c
     return all;
 }
 
-static bool launch_groups(struct launch *launch, cl_kernel kernel,
-                          const struct sparse_matrix *matrix, const struct walk_header *header,
-                          size_t groups, const struct argument *arguments, size_t count,
-                          struct error *error)
+static bool launch_pass(struct launch *launch, cl_kernel kernel, const struct sparse_matrix *matrix,
+                        const struct walk_header *header, const struct grid *grid,
+                        const struct argument *arguments, size_t count, struct error *error)
 {
-    struct grid grid = {{groups}, {matrix->group_items}};
-
-    if (groups == 0)
+    if (grid->groups[0] == 0)
         return true;
 
     struct argument *all = join_arguments(header, matrix->buffers, arguments, count, error);
     bool is_launched =
-        all && launch_kernel(launch, kernel, &grid, all, MATRIX_ARGUMENTS + count, error);
+        all && launch_kernel(launch, kernel, grid, all, MATRIX_ARGUMENTS + count, error);
     free(all);
     return is_launched;
+}
+
+bool walk_launch_grid(struct launch *launch, cl_kernel kernel, const struct sparse_matrix *matrix,
+                      const struct grid *grid, const struct argument *arguments, size_t count,
+                      struct error *error)
+{
+    return launch_pass(launch, kernel, matrix, &matrix->header, grid, arguments, count, error);
 }
 
 /* The work-groups of one pass. */
@@ -164,7 +174,8 @@ bool walk_launch_step(struct launch *launch, cl_kernel kernel, const struct spar
     *finishing_groups = pass.kind == PASS_ROWS ? groups : 0;
     header.pass = pass.kind;
     header.shares += (cl_uint)(pass.first + first);
-    return launch_groups(launch, kernel, matrix, &header, groups, arguments, count, error);
+    return launch_pass(launch, kernel, matrix, &header,
+                       &(struct grid){{groups}, {matrix->group_items}}, arguments, count, error);
 }
 
 bool walk_launch(struct launch *launch, cl_kernel kernel, const struct sparse_matrix *matrix,
@@ -172,13 +183,7 @@ bool walk_launch(struct launch *launch, cl_kernel kernel, const struct sparse_ma
 {
     bool is_followed = launch->is_followed;
     size_t steps = walk_steps(matrix, 1), groups;
-    struct walk_header header = matrix->header;
 
-    header.pass = PASS_HUBS;
-    launch->is_followed = true;
-    if (!launch_groups(launch, kernel, matrix, &header,
-                       CEIL_DIV(header.hub_count, matrix->group_items), arguments, count, error))
-        return false;
     for (size_t step = 0; step < steps; step++) {
         launch->is_followed = is_followed || step + 1 < steps;
         if (!walk_launch_step(launch, kernel, matrix, step, 1, arguments, count, &groups, error))
