@@ -18,12 +18,13 @@
 #define GPU_ITEMS 256
 #define GPU_SIDE 64
 #define GPU_TILE_BYTES 16384
+#define GPU_SECTOR_BYTES 32
 
 extern const char warm_cl[], cpu_cl[], turn_cpu_cl[], transpose_cl[], transpose_cpu_cl[],
     transpose_gpu_cl[];
 
 /* These mirror transpose.cl, which also describes the kernels. */
-enum method { METHOD_COPY, METHOD_TURN, METHOD_EXCHANGE, METHOD_COUNT };
+enum method { METHOD_COPY, METHOD_TURN, METHOD_EXCHANGE, METHOD_SKEW, METHOD_COUNT };
 
 struct spacing {
     cl_long offset, row_stride, column_stride;
@@ -42,8 +43,9 @@ struct move {
 struct shape {
     bool is_cpu;
     int size;
-    int items; /* in a work-group */
-    int side;  /* of a tile on a GPU; its width on a CPU */
+    int items;  /* in a work-group */
+    int side;   /* of a tile on a GPU; its width on a CPU */
+    int sector; /* the elements that a GPU writes at once */
 };
 
 static struct shape shape_for(const struct device *device, enum dtype dtype)
@@ -53,13 +55,14 @@ static struct shape shape_for(const struct device *device, enum dtype dtype)
     int64_t tile_bytes = (int64_t)MIN(GPU_TILE_BYTES, device->info.local_memory_bytes / 3 * 2);
 
     if (device_is_cpu(device))
-        return (struct shape){true, size, 1, CPU_TURN_WIDTH_BYTES / size};
+        return (struct shape){true, size, 1, CPU_TURN_WIDTH_BYTES / size, 1};
     while (shape.items > 1 && (uint64_t)shape.items > device->info.max_work_group)
         shape.items /= 2;
     while (shape.side > 1 &&
            (shape.side > shape.items || shape.side * shape.side * size > tile_bytes))
         shape.side /= 2;
     shape.items = MIN(shape.items, shape.side * shape.side);
+    shape.sector = MAX(MIN(GPU_SECTOR_BYTES / size, shape.side / 4), 1);
     return shape;
 }
 
@@ -70,6 +73,7 @@ static cl_kernel get_kernel(struct device *device, struct shape shape, enum meth
         [METHOD_COPY] = "transpose_copy",
         [METHOD_TURN] = "transpose_turn",
         [METHOD_EXCHANGE] = "transpose_exchange",
+        [METHOD_SKEW] = "transpose_skew",
     };
     struct recipe on_cpu = {
         .sources = {warm_cl, transpose_cl, cpu_cl, turn_cpu_cl, transpose_cpu_cl}};
@@ -77,8 +81,9 @@ static cl_kernel get_kernel(struct device *device, struct shape shape, enum meth
     struct recipe recipe = shape.is_cpu ? on_cpu : on_gpu;
     struct program *program;
 
-    text_append(recipe.options, sizeof recipe.options, "-DELEMENT_BYTES=%d -DITEMS=%d -DSIDE=%d",
-                shape.size, shape.items, shape.side);
+    text_append(recipe.options, sizeof recipe.options,
+                "-DELEMENT_BYTES=%d -DITEMS=%d -DSIDE=%d -DSECTOR=%d", shape.size, shape.items,
+                shape.side, shape.sector);
     program = program_get(device, &recipe, error);
     return program ? program_kernel(program, names[method], error) : NULL;
 }
@@ -90,7 +95,7 @@ bool transpose_prepare(struct device *device, const struct call *call, struct er
     cl_mem nothing = NULL;
     struct argument arguments[] = {ARG(nothing), ARG(nothing), ARG(empty)};
 
-    for (enum method method = 0; method < METHOD_COUNT; method++) {
+    for (enum method method = 0; method < (shape.is_cpu ? METHOD_SKEW : METHOD_COUNT); method++) {
         cl_kernel kernel = get_kernel(device, shape, method, error);
 
         if (!kernel || !kernel_warm(device, kernel, (size_t)shape.items, arguments,
@@ -129,13 +134,19 @@ static struct move move_of(const struct launch *launch)
     };
 }
 
-static enum method method_for(const struct call *call, const struct move *move)
+static bool splits_sectors(const struct move *move, struct shape shape)
+{
+    return move->to.column_stride == 1 && move->columns > shape.side &&
+           (move->to.offset | move->to.row_stride) % shape.sector != 0;
+}
+
+static enum method method_for(const struct call *call, const struct move *move, struct shape shape)
 {
     if (call->params.in_place)
         return METHOD_EXCHANGE;
     if (MIN(move->rows, move->columns) >= THIN_SIDE &&
         runs_down(move->from, move->rows, move->columns))
-        return METHOD_TURN;
+        return splits_sectors(move, shape) ? METHOD_SKEW : METHOD_TURN;
     return METHOD_COPY;
 }
 
@@ -175,14 +186,15 @@ static void cut_tiles(struct move *move, struct shape shape, enum method method)
     else if (shape.is_cpu)
         move->tile_rows = move->tile_columns = CPU_EXCHANGE_SIDE;
     move->tiles_down = CEIL_DIV(move->rows, move->tile_rows);
-    move->tiles_across = CEIL_DIV(move->columns, move->tile_columns);
+    move->tiles_across = CEIL_DIV(move->columns + (method == METHOD_SKEW ? shape.sector - 1 : 0),
+                                  move->tile_columns);
 }
 
 bool transpose_enqueue(struct launch *launch, struct error *error)
 {
     struct shape shape = shape_for(launch->device, launch->call->dtype);
     struct move move = move_of(launch);
-    enum method method = method_for(launch->call, &move);
+    enum method method = method_for(launch->call, &move, shape);
     cl_kernel kernel = get_kernel(launch->device, shape, method, error);
     struct argument arguments[] = {
         ARG(launch->memory[TRANSPOSE_B]),

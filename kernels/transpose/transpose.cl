@@ -1,11 +1,12 @@
 /*
  * What both shapes of the transpose kernels share. An element is any ELEMENT_BYTES bytes.
  *
- * The host reduces every call to to[i,j] = from[i,j], where `to` runs along its rows. There are
- * three kernels, and a work-group of each handles one tile:
+ * The host reduces every call to to[i,j] = from[i,j], where `to` runs along its rows. A
+ * work-group of each kernel handles one tile:
  *
  *   transpose_copy      when `from` runs along its rows too, or the matrix is too thin to turn;
  *   transpose_turn      when `from` runs down its columns;
+ *   transpose_skew      a GPU's turn for rows of `to` that are not aligned;
  *   transpose_exchange  also does from[i,j] = to[i,j].
  */
 #if ELEMENT_BYTES == 1
@@ -37,7 +38,7 @@ struct move {
 /* The part of the move that falls to one work-group. */
 struct tile {
     long row, column;
-    int rows, columns; /* 0 if there is nothing to do */
+    int rows, columns; /* rows is 0 if there is nothing to do */
 };
 
 /* Tiles are numbered along the rows, so that `to` is written in long runs. */

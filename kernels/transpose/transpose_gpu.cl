@@ -119,6 +119,41 @@ KERNEL void transpose_turn(global element *to, global const element *from, struc
     walk_write(values, to, along_rows(move.to, tile, SIDE), move.flip);
 }
 
+/*
+ * For rows of `to` that begin amid a sector of SECTOR elements. Writing a part of one costs a GPU a
+ * third of its rate, so each row's share of a tile is shifted back to a sector's edge.
+ */
+KERNEL void transpose_skew(global element *to, global const element *from, struct move move)
+{
+    local element staging[(SECTOR + SIDE) * PITCH];
+    struct tile tile = tile_at(move, group_index());
+    int x = (uint)get_local_id(0) % SIDE, y = (uint)get_local_id(0) / SIDE;
+    int first = tile.column > 0 ? 0 : SECTOR, end = SECTOR + tile.columns; /* of staging's lines */
+    element values[EACH + (SECTOR + STEP - 1) / STEP];
+
+    from += layout_index(move.from, tile.row + x, tile.column - SECTOR + y);
+#pragma unroll
+    for (int nth = 0; nth * STEP < SECTOR + SIDE; nth++, from += STEP * move.from.column_stride) {
+        int line = y + nth * STEP;
+
+        values[nth] = x < tile.rows && line >= first && line < end ? *from : 0;
+    }
+#pragma unroll
+    for (int nth = 0; nth * STEP < SECTOR + SIDE; nth++)
+        if (y + nth * STEP < SECTOR + SIDE)
+            staging[(y + nth * STEP) * PITCH + x] = values[nth];
+    barrier(CLK_LOCAL_MEM_FENCE);
+
+    to += layout_index(move.to, tile.row + y, tile.column);
+#pragma unroll
+    for (int nth = 0; nth < EACH; nth++, to += STEP * move.to.row_stride) {
+        int column = x - (int)((size_t)to / ELEMENT_BYTES % SECTOR), row = y + nth * STEP;
+
+        if (row < tile.rows && SECTOR + column >= first && column < tile.columns)
+            to[column] = flipped(staging[(SECTOR + column) * PITCH + row], move.flip);
+    }
+}
+
 KERNEL void transpose_exchange(global element *to, global element *from, struct move move)
 {
     local element staging[SIDE * PITCH];
