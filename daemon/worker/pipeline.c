@@ -220,8 +220,12 @@ static bool enqueue(struct pipeline *pipeline, struct flight *flight, const stru
         return true;
     flight->is_brief = is_small && !flight->outing && !flight->launch.was_cold &&
                        call_work(&order->call) < BRIEF_WORK;
-    return enqueue_transfers(pipeline, flight, transfers, count, false,
-                             is_small ? LANE_COMPUTE : LANE_DOWNLOAD, error);
+
+    /* In a run of long tasks, even a small download would keep the next one waiting. */
+    bool is_alone = list_first(&pipeline->flights, struct flight, link) == flight;
+    return enqueue_transfers(
+        pipeline, flight, transfers, count, false,
+        is_small && (is_alone || flight->is_brief) ? LANE_COMPUTE : LANE_DOWNLOAD, error);
 }
 
 bool pipeline_submit(struct pipeline *pipeline, const struct order *order,

@@ -28,9 +28,9 @@ static const struct sweep_tuning cpu_tuning = {
 
 static const struct sweep_tuning gpu_tuning = {
     .lines = 4,
-    .strip_bytes = 2048,
+    .strip_bytes = 1024,
     .tile_bytes = 32768,
-    .tiles_per_unit = 16,
+    .tiles_per_unit = 4, /* all at once: a second wave would be mostly empty */
     .direct_terms = 8,
     .substitutions = 256,
 };
