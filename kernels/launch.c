@@ -132,8 +132,8 @@ void launch_name_path(const struct launch *launch, char path[PATH_NAME_BYTES])
 {
     if (launch->path)
         text_append(path, PATH_NAME_BYTES, "%s", launch->path);
-    for (int i = 0; launch->fallback_paths && launch->fallback_paths[i]; i++)
-        if (launch->fell_back >> i & 1)
+    for (int i = 0; launch->fell_back && launch->fallback_paths[i]; i++)
+        if (*launch->fell_back >> i & 1)
             text_append(path, PATH_NAME_BYTES, "+%s", launch->fallback_paths[i]);
 }
 

@@ -22,7 +22,7 @@ struct launch {
     /* Set by the launcher. */
     const char *path;                  /* names the arithmetic, or is NULL where there is none */
     const char *const *fallback_paths; /* up to a NULL; named too if their bits are set below */
-    cl_uint fell_back;                 /* once the commands are complete */
+    const cl_uint *fell_back;          /* once the commands are complete */
     bool is_followed; /* for now, more commands are sure to come, so kernels need no event */
 
     /* Kept by launch_kernel and launch_read. */

@@ -120,6 +120,9 @@ enum { GEMV_A, GEMV_X, GEMV_Y }; /* trmv and trsv too */
 
 #define VALUE_BYTES 32
 
+/* From this m, n and k on, a GPU may multiply in residues, which take more scratch memory. */
+#define RESIDUES_SIDE 3072
+
 enum precision { PRECISION_AUTO, PRECISION_IEEE, PRECISION_FAST, PRECISION_COUNT };
 enum trans { TRANS_N, TRANS_T, TRANS_C };
 enum uplo { UPLO_U, UPLO_L };

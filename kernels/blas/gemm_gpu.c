@@ -14,7 +14,10 @@
 /* Packing pays once each element of the factors is used this often. */
 #define AMPLE_REUSE 80
 
-/* Patches are read in vectors of this many elements. */
+/* Up to this size, a batch's matrices would leave most of a block of patches empty. */
+#define SLIGHT_OUTPUTS (INT64_C(32) * 32)
+
+/* Patches are slow unless they can be read in vectors of this many elements. */
 #define PATCH_LINE 4
 
 /* Up to this order, a single leaf is quicker than packing a triangle. */
@@ -56,16 +59,35 @@ static bool suits(const struct launch *launch, const struct product *product, en
 
     if (feed != FEED_PATCHES)
         return job.count == 1 || !gemm_gpu_suits_batch(launch, product);
+    if (job.count > 1 && job.rows * job.columns <= SLIGHT_OUTPUTS &&
+        !dtype_is_half(launch->call->dtype))
+        return false;
     return has_whole_lines(product->a, job.rows) && has_whole_lines(product->b, job.columns);
+}
+
+static bool takes_residues(struct launch *launch, const struct product *product,
+                           struct tensor_path *path, struct tensor_path *remainder)
+{
+    struct outline job = product_outline(launch, product);
+
+    return MIN(MIN(job.rows, job.columns), product->a.columns) >= RESIDUES_SIDE &&
+           tensor_path_get(launch->device, launch->call, FEED_RESIDUES, path) &&
+           tensor_path_get(launch->device, launch->call, FEED_PANELS, remainder) &&
+           path->feeder.fits(launch, &path->kernel, product);
 }
 
 bool gemm_gpu_enqueue(struct launch *launch, const struct product *product, struct error *error)
 {
     enum feed first = prefers_patches(launch, product) ? FEED_PATCHES : FEED_PANELS;
-    struct tensor_path path;
+    struct tensor_path path, remainder;
 
-    for (int turn = 0; turn < FEED_COUNT && product->a.columns >= SHORTEST_SUM; turn++) {
-        enum feed feed = (first + turn) % FEED_COUNT;
+    if (takes_residues(launch, product, &path, &remainder)) {
+        launch->path = path.name;
+        return path.feeder.enqueue(launch, &path.kernel, product, error) &&
+               panels_enqueue_marked(launch, &remainder.kernel, product, error);
+    }
+    for (int turn = 0; turn < FEED_RESIDUES && product->a.columns >= SHORTEST_SUM; turn++) {
+        enum feed feed = (first + turn) % FEED_RESIDUES;
 
         if (suits(launch, product, feed) &&
             tensor_path_get(launch->device, launch->call, feed, &path) &&
@@ -84,4 +106,16 @@ bool gemm_gpu_takes_triangle(struct launch *launch, const struct triangle *trian
            tensor_path_get(launch->device, launch->call, FEED_PANELS, path) &&
            (!triangle->solves || path->kernel.roles[ROLE_SOLVE]) &&
            panels_fit_triangle(launch, &path->kernel, triangle);
+}
+
+int64_t gemm_gpu_triangle_order(struct launch *launch, const struct triangle *triangle)
+{
+    struct tensor_path path;
+    int64_t order = triangle->t.rows;
+
+    if (triangle_job_lines(launch) >= RESIDUES_SIDE &&
+        tensor_path_get(launch->device, launch->call, FEED_RESIDUES, &path))
+        while (order / 2 >= RESIDUES_SIDE + SLIVER)
+            order = ROUND_UP(CEIL_DIV(order, 2), SLIVER);
+    return order;
 }

@@ -15,3 +15,6 @@ bool gemm_gpu_enqueue(struct launch *launch, const struct product *product, stru
 /* Whether tensor cores take the whole triangle at once. If so, `path` is for panels.h. */
 bool gemm_gpu_takes_triangle(struct launch *launch, const struct triangle *triangle,
                              struct tensor_path *path);
+
+/* The order of the leaves for such a triangle. It is halved while residues would speed that up. */
+int64_t gemm_gpu_triangle_order(struct launch *launch, const struct triangle *triangle);

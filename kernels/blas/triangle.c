@@ -8,7 +8,7 @@
 struct walk {
     struct launch *launch;
     struct triangle whole;
-    const struct leaf_kernel *leaf;
+    const struct tensor_path *path; /* that takes the leaves, or NULL */
     int64_t leaf_order;
     bool is_upper;
 };
@@ -54,7 +54,11 @@ static bool enqueue_leaf(const struct walk *walk, struct range range, struct sca
     leaf.alpha = element_from(walk->launch->call->dtype, alpha);
     if (walk->is_upper)
         reverse(&leaf);
-    return walk->leaf->enqueue(walk->launch, &leaf, error);
+    if (!walk->path)
+        return leaf_kernel_for(walk->launch->device)->enqueue(walk->launch, &leaf, error);
+    if (!walk->launch->path)
+        walk->launch->path = walk->path->name;
+    return panels_enqueue_triangle(walk->launch, &walk->path->kernel, &leaf, error);
 }
 
 /* x[to] = alpha * t[to, from] * x[from] + beta * x[to], in every row of x. */
@@ -104,18 +108,6 @@ static bool enqueue_range(const struct walk *walk, struct range range, struct sc
            enqueue_range(walk, leading, alpha, error);
 }
 
-static bool enqueue_whole(struct walk *walk, const struct tensor_path *path, struct error *error)
-{
-    struct launch *launch = walk->launch;
-
-    walk->whole.alpha = element_from(launch->call->dtype, launch->call->params.alpha);
-    if (walk->is_upper)
-        reverse(&walk->whole);
-    launch->path = path->name;
-    return panels_enqueue_triangle(launch, &path->kernel, &walk->whole, error) &&
-           product_finish(launch, error);
-}
-
 bool triangle_enqueue(struct launch *launch, struct error *error)
 {
     const struct call *call = launch->call;
@@ -127,15 +119,15 @@ bool triangle_enqueue(struct launch *launch, struct error *error)
                   .x = matrix_transposed(matrix_of(call, GEMM_B)),
                   .is_unit = call->form.is_unit,
                   .solves = call_family(call) == FAMILY_TRSM},
-        .leaf = leaf_kernel_for(launch->device),
         .is_upper = call->form.is_upper,
     };
     struct range all = {0, walk.whole.t.rows};
     struct tensor_path path;
 
     if (gemm_gpu_takes_triangle(launch, &walk.whole, &path))
-        return enqueue_whole(&walk, &path, error);
-    walk.leaf_order = walk.leaf->order(launch, error);
+        walk.path = &path;
+    walk.leaf_order = walk.path ? gemm_gpu_triangle_order(launch, &walk.whole)
+                                : leaf_kernel_for(launch->device)->order(launch, error);
     if (walk.leaf_order == 0 || (all.count > walk.leaf_order && !launch_reserve(launch, error)))
         return false;
     if (enqueue_range(&walk, all, call->params.alpha, error))

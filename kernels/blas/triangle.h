@@ -5,8 +5,8 @@
  * on it goes to a kernel that works in place, by substitution. So no structural zero is ever
  * multiplied, and nothing is inverted but single elements of the diagonal.
  *
- * Where tensor cores take packed panels, they take the whole triangle at once instead, with the
- * same two properties.
+ * Where tensor cores take packed panels, they take the leaves, which are then thousands long, with
+ * the same two properties.
  */
 #pragma once
 

@@ -1,5 +1,6 @@
 #include "kernels/runtime/device.h"
 
+#include "kernels/runtime/mailbox.h"
 #include "kernels/runtime/program.h"
 #include "proto/text.h"
 
@@ -323,6 +324,7 @@ void device_close(struct device *device)
     if (!device)
         return;
     if (device->compute) {
+        mailbox_close(device);
         clFinish(device->compute);
         clReleaseCommandQueue(device->compute);
     }

@@ -173,6 +173,15 @@ static double packed_bytes(const struct view *view)
     return 2 * (double)dtype_size(view->dtype) * (double)rows * (double)columns;
 }
 
+static bool may_use_residues(const struct call *call, const struct device_info *device)
+{
+    const int64_t *extents = call->extents;
+
+    return call_family(call) == FAMILY_GEMM && call->dtype == DTYPE_FLOAT64 &&
+           device->class == CLASS_GPU &&
+           MIN(MIN(extents[GEMM_M], extents[GEMM_N]), extents[GEMM_K]) >= RESIDUES_SIDE;
+}
+
 static double wanted_scratch(const struct call *call, const struct device_info *device)
 {
     if (!call_is_level3(call))
@@ -184,6 +193,9 @@ static double wanted_scratch(const struct call *call, const struct device_info *
     double pair =
         packed_bytes(&call->operands[GEMM_A].view) + packed_bytes(&call->operands[second].view);
 
+    /* The residues of c, and a margin for what describes them. */
+    if (may_use_residues(call, device))
+        return 1.01 * (pair + packed_bytes(&call->operands[GEMM_C].view)) + SCRATCH_EXTRA;
     return SCRATCH_EXTRA + pair * (is_by_core ? 2.0 * device->compute_units : 1);
 }
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from harness import Daemon, Shared
+from harness import Daemon, Shared, job
 
 from .cublas import CuBlas
 from .kernels import fastest_core, on_device, start_openblas
@@ -94,12 +94,12 @@ def gpu_vectors(rig: Rig, dtype: str) -> Iterator[Row]:
 def gpu_matrices(rig: Rig, dtype: str) -> Iterator[Row]:
     daemon, device = rig.serve("gpu")
     routines = Routines(daemon.connect(), rig.rng, rig.size(8192), dtype)
-    routines.make_triangle_mild()
-    product = Shared(routines.c.array.shape, dtype)
-    document = routines.job(device=device["id"], keep=True)
-    document["args"]["c"] = routines.client.share(product).document()
+    b, product = routines.refs["b"], routines.client.share(Shared(routines.c.array.shape, dtype))
+    document = job("gemm", a=b, b=b, c=product, device=device["id"], keep=True)
     gemm = "hcd's GEMM", pipeline(routines.client, document)
     for name in FLOPS:
+        if name == "trmm":  # no sooner, since GEMM is slower on rows so uneven
+            routines.make_triangle_mild()
         routines.check_job(name, device["id"])
         yield compare(routines, device, name, gemm, 0.7, peer_amount=routines.flops)
 

@@ -29,7 +29,7 @@ class Routines(Product):
     def make_triangle_mild(self) -> None:
         """Brings a near the identity, so that c survives being multiplied over and over."""
         with self.client.lease(self.refs["a"], "update"):
-            self.a.array /= 4 * np.sqrt(self.n)
+            self.a.array /= self.n
             np.fill_diagonal(self.a.array, np.sign(self.a.array.diagonal()))
 
     def amount(self, name: str) -> float:

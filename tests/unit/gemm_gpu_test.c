@@ -195,7 +195,7 @@ static bool run_panels(struct rig *rig, const struct problem *problem, int64_t r
     if (!panels_enqueue(&launch, &kernel, &product, &error) || !fallbacks_read(&launch, &error) ||
         !launch_finish(&launch, &seconds, &error))
         fail_msg("%s", error.message);
-    return launch.fell_back;
+    return launch.fell_back ? *launch.fell_back : 0;
 }
 
 static void fits_small_devices(void **state)

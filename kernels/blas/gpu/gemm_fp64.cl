@@ -28,15 +28,6 @@ INLINE void piece_pack(local const piece_row *piece, local uint2 *votes, global 
     }
 }
 
-/* A lane's sums are two neighbours in an upper row, and the two that lie 8 rows below. */
-INLINE void mma(double *upper, double *lower, double2 a_left, double2 a_right, double2 b)
-{
-    __asm__("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64"
-            "  {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-            : "+d"(upper[0]), "+d"(upper[1]), "+d"(lower[0]), "+d"(lower[1])
-            : "d"(a_left.x), "d"(a_left.y), "d"(a_right.x), "d"(a_right.y), "d"(b.x), "d"(b.y));
-}
-
 /* `a` and `b` point at the warp's first vectors. */
 INLINE void step_in_fragments(local const double2 *a, local const double2 *b,
                               double sums[SUM_ROWS][SUM_COLUMNS])
@@ -50,8 +41,8 @@ INLINE void step_in_fragments(local const double2 *a, local const double2 *b,
 
 #pragma unroll
             for (int j = 0; j < SUM_COLUMNS / 2; j++)
-                mma(&sums[2 * i][2 * j], &sums[2 * i + 1][2 * j], left, right,
-                    b[(j * SLICES + slice) * WARP + LANE]);
+                mma_fp64(&sums[2 * i][2 * j], &sums[2 * i + 1][2 * j], left, right,
+                         b[(j * SLICES + slice) * WARP + LANE]);
         }
     }
 }

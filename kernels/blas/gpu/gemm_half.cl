@@ -165,15 +165,13 @@ INLINE void ring_feed(local struct ring *ring, global const char *maps, struct m
 
 /* Multiplying */
 
-#define TIE_SUMS(sums) TIE_64(sums, 0), TIE_64(sums, 32)
-
 /* For four warps together: starts sums = a * b + (adds ? sums : 0), on 64 rows and 16 of k. */
 #define WGMMA(sums, a, b, adds, turns)                                                             \
     __asm__ volatile(SM_90A "{ .reg .pred adds; setp.ne.b32 adds, %130, 0;"                        \
                             "wgmma.mma_async.sync.aligned.m64n256k16.f32." HALF_TYPE "." HALF_TYPE \
                             "  {" FIRST_64_OPERANDS ", " SECOND_64_OPERANDS "},"                   \
                             "  %128, %129, adds, 1, 1, " turns "; }"                               \
-                     : TIE_SUMS(sums)                                                              \
+                     : TIE_128(sums)                                                               \
                      : "l"(a), "l"(b), "r"(adds))
 
 /* For the 16 values of k with that number, in boxes that follow each other. */
@@ -195,7 +193,7 @@ INLINE void block_sum(local struct ring *ring, uint turn, uint steps, uint warp,
 
         mbarrier_wait(&ring->full[stage], turn / STAGES);
         warp_converge();
-        __asm__ volatile(SM_90A "wgmma.fence.sync.aligned;" : TIE_SUMS(sums) : : "memory");
+        __asm__ volatile(SM_90A "wgmma.fence.sync.aligned;" : TIE_128(sums) : : "memory");
 #pragma unroll
         for (int i = 0; i < BOX / 16; i++) {
             ulong a = slice_descriptor(ring->stages[stage][warp / 4], i, a_is_turned);
@@ -218,7 +216,7 @@ INLINE void block_sum(local struct ring *ring, uint turn, uint steps, uint warp,
         if (LANE == 0 && step > 0)
             mbarrier_arrive(&ring->empty[(turn - 1) % STAGES]);
     }
-    __asm__ volatile(SM_90A "wgmma.wait_group.sync.aligned 0;" : TIE_SUMS(sums) : : "memory");
+    __asm__ volatile(SM_90A "wgmma.wait_group.sync.aligned 0;" : TIE_128(sums) : : "memory");
     if (LANE == 0)
         mbarrier_arrive(&ring->empty[(turn - 1) % STAGES]);
 }
@@ -317,7 +315,7 @@ multiply(global const void *a_memory, global const void *b_memory, global float 
             mbarrier_init(&ring.full[i], 1);
             mbarrier_init(&ring.empty[i], CREW / WARP);
         }
-        proxy_fence();
+        local_proxy_fence();
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     if (warp == CREW / WARP) {

@@ -296,7 +296,7 @@ INLINE uint step_multiply(local struct ring *ring, struct stream stream, uint st
         step_in_tf32(stage, warp, sums);
     else
         step_in_plain(stage, warp, lag, sums);
-    proxy_fence();
+    local_proxy_fence();
     ring_release(ring, stream, step);
     return is_tame ? FELL_TO_TF32 : FELL_TO_IEEE;
 }

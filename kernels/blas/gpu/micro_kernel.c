@@ -1,5 +1,7 @@
 #include "kernels/blas/gpu/micro_kernel.h"
 
+#include "kernels/runtime/mailbox.h"
+
 bool micro_kernel_enqueue(struct launch *launch, cl_kernel kernel, int64_t groups,
                           const struct argument *arguments, size_t count, struct error *error)
 {
@@ -20,7 +22,7 @@ bool micro_kernel_clear(struct launch *launch, const struct micro_kernel *kernel
 
 bool fallbacks_open(struct launch *launch, const struct micro_kernel *kernel, struct error *error)
 {
-    static const char *const paths[] = {"tf32x3", "ieee", NULL}; /* as in parts.cl */
+    static const char *const paths[] = {"tf32x3", "ieee", "fp64-mma", NULL}; /* as in parts.cl */
 
     if (!kernel->falls_back || launch->fallback_paths)
         return true;
@@ -30,9 +32,13 @@ bool fallbacks_open(struct launch *launch, const struct micro_kernel *kernel, st
 
 bool fallbacks_read(struct launch *launch, struct error *error)
 {
-    return !launch->fallback_paths ||
-           launch_read(launch, launch->device->scratch.memory, 0, sizeof launch->fell_back,
-                       &launch->fell_back, error);
+    if (!launch->fallback_paths)
+        return true;
+
+    cl_uint *word = mailbox_take(launch->device, error);
+    launch->fell_back = word;
+    return word &&
+           launch_read(launch, launch->device->scratch.memory, 0, sizeof *word, word, error);
 }
 
 uint64_t scratch_room(const struct launch *launch)

@@ -5,8 +5,14 @@
 
 #define CREW 256 /* work-items in most work-groups */
 
-/* The first word of the scratch memory reports fallbacks. The rest begins here. */
-#define REPORT_BYTES 1024
+/*
+ * The scratch memory begins with a report. Its first word names fallbacks, and it has a byte to
+ * mark each sliver of a and of b that residues.cl leaves to panels.
+ */
+#define MOST_MARKS 504
+#define A_MARKS 16
+#define B_MARKS (A_MARKS + MOST_MARKS)
+#define REPORT_BYTES (B_MARKS + MOST_MARKS)
 
 enum role {
     ROLE_CLEAR,
@@ -16,6 +22,9 @@ enum role {
     ROLE_DESCRIBE,
     ROLE_MULTIPLY,
     ROLE_SOLVE,
+    ROLE_SURVEY,
+    ROLE_JUDGE,
+    ROLE_REBUILD,
     ROLE_COUNT
 };
 

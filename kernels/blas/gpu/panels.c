@@ -16,7 +16,7 @@ enum hand { HAND_A, HAND_B, HAND_COUNT };
 
 /* As in sliver.cl. */
 struct panel {
-    cl_ulong first_byte, pitch;
+    cl_ulong first_byte, pitch, marks;
 };
 
 /* One operand of the task, and its place in the scratch memory. */
@@ -71,7 +71,7 @@ static void lay_out(struct plan *plan)
     for (int hand = 0; hand < HAND_COUNT; hand++) {
         struct factor *factor = &plan->factors[hand];
 
-        factor->panel = (struct panel){plan->end, plan->cut.steps};
+        factor->panel = (struct panel){plan->end, plan->cut.steps, 0};
         plan->end +=
             factor->panel_slivers * factor->panel.pitch * plan->kernel->packing.piece_bytes;
     }
@@ -227,6 +227,16 @@ bool panels_enqueue(struct launch *launch, const struct micro_kernel *kernel,
         return false;
     memcpy(scratch->note, after, sizeof after);
     return true;
+}
+
+bool panels_enqueue_marked(struct launch *launch, const struct micro_kernel *kernel,
+                           const struct product *product, struct error *error)
+{
+    struct plan plan = plan_of(kernel, product);
+
+    plan.factors[HAND_A].panel.marks = A_MARKS;
+    plan.factors[HAND_B].panel.marks = B_MARKS;
+    return enqueue_panels(launch, &plan, product, error);
 }
 
 /* Triangles */

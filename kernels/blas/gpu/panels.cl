@@ -11,6 +11,9 @@ INLINE void pack(local piece_row *piece, local uint2 *votes, global const elemen
                  struct matrix matrix, global char *scratch, struct panel panel, bool is_b,
                  bool is_unit)
 {
+    if (panel.marks && !*(global const uint *)scratch)
+        return;
+
     global char *target = piece_gather(piece, memory, matrix, scratch, panel, is_b, is_unit);
 
     if (target)
@@ -62,6 +65,10 @@ CREW_KERNEL void multiply(global element *c_memory, struct matrix c_batch, eleme
     uint steps = cut_steps(cut, part), diagonal_step = steps + 1;
 
     if (block_is_unwanted(c, corner, SLIVER, BLOCK_WIDTH))
+        return;
+    if (a_panel.marks && !warp_take(scratch[a_panel.marks + corner.row / SLIVER] |
+                                        scratch[b_panel.marks + corner.column / SLIVER],
+                                    0))
         return;
     if (is_triangular) { /* the longest sums go first */
         corner.column = (c.columns - 1) / BLOCK_WIDTH * BLOCK_WIDTH - corner.column;

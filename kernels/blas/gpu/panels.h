@@ -23,6 +23,10 @@ bool panels_fit(const struct launch *launch, const struct micro_kernel *kernel,
 bool panels_enqueue(struct launch *launch, const struct micro_kernel *kernel,
                     const struct product *product, struct error *error);
 
+/* After residues_enqueue, whose scratch memory is ample: the blocks that it has left. */
+bool panels_enqueue_marked(struct launch *launch, const struct micro_kernel *kernel,
+                           const struct product *product, struct error *error);
+
 /* Whether the scratch memory holds all of t and x. */
 bool panels_fit_triangle(const struct launch *launch, const struct micro_kernel *kernel,
                          const struct triangle *triangle);

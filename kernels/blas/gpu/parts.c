@@ -30,8 +30,9 @@ struct cut cut_choose(const struct launch *launch, const struct product *product
     struct cut best = cut_none(product, gait);
     int64_t least = CEIL_DIV(blocks, places) * (best.steps + gait.block_steps);
 
-    /* So the sums take no more room than the smaller factor. */
-    int64_t most_parts = job.count > 1 ? 1 : product->a.columns / MAX(job.rows, job.columns);
+    /* So the sums take no more room than the smaller factor, or a quarter of the larger. */
+    int64_t side = MIN(MAX(job.rows, job.columns), 4 * MIN(job.rows, job.columns));
+    int64_t most_parts = job.count > 1 ? 1 : product->a.columns / side;
 
     for (int64_t waves = 1; waves <= MOST_WAVES; waves++) {
         int64_t parts = MAX(MIN(waves * places / blocks, most_parts), 1);

@@ -5,7 +5,7 @@
 #define CREW_KERNEL kernel __attribute__((reqd_work_group_size(CREW, 1, 1)))
 
 /* The bits of the scratch memory's first word, which says what a multiplication fell back to. */
-enum { FELL_TO_TF32 = 1, FELL_TO_IEEE = 2 };
+enum { FELL_TO_TF32 = 1, FELL_TO_IEEE = 2, FELL_TO_FP64 = 4 };
 
 void fallbacks_report(global char *scratch, uint fallbacks)
 {

@@ -2,19 +2,25 @@
 #include "kernels/blas/gpu/patches.h"
 
 #include "kernels/blas/gpu/parts.h"
+#include "kernels/blas/gpu/tensor.h"
 
-#define WARP 32
-#define WARPS 4 /* in a work-group */
+#define TEAM_ITEMS 128
 
 #define LONGEST_SUM (INT64_C(1) << 30)
 
-static const struct gait gait = {32, 32, 16, 8, 6};
+static const struct gait gait = {64, 64, 16, 3, 6};
 
-void patches_append(struct recipe *recipe)
+/* Only Hopper has the local memory for a compute unit's teams to be one work-group. */
+static int teams_of(const struct device *device)
+{
+    return device->nvidia_capability == HOPPER ? gait.blocks_at_once : 1;
+}
+
+void patches_append(const struct device *device, struct recipe *recipe)
 {
     text_append(recipe->options, sizeof recipe->options,
-                " -DPATCH_SIDE=%d -DPATCH_DEPTH=%d -DPATCH_WARPS=%d", gait.block_rows,
-                gait.step_depth, WARPS);
+                " -DBLOCK_SIDE=%d -DPATCH_DEPTH=%d -DTEAMS=%d", gait.block_rows, gait.step_depth,
+                teams_of(device));
 }
 
 bool patches_fit(const struct launch *launch, const struct micro_kernel *kernel,
@@ -40,7 +46,9 @@ bool patches_enqueue(struct launch *launch, const struct micro_kernel *kernel,
     struct product sums = cut_product(launch, cut, product, REPORT_BYTES);
     cl_uint count = (cl_uint)product->count;
     int64_t blocks = gait_blocks(gait, sums.c.rows, sums.c.columns) * cut.parts * count;
-    struct grid grid = {.groups = {CEIL_DIV(blocks, WARPS)}, .local = {(size_t)WARPS * WARP}};
+    int teams = teams_of(launch->device);
+    int64_t groups = teams > 1 ? MIN(blocks, launch->device->info.compute_units) : blocks;
+    struct grid grid = {.groups = {groups}, .local = {(size_t)teams * TEAM_ITEMS}};
     struct argument arguments[] = {PRODUCT_ARGS(sums), ARG(scratch->memory), ARG(cut), ARG(count)};
 
     return fallbacks_open(launch, kernel, error) &&

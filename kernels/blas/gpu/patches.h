@@ -1,10 +1,10 @@
-/* GEMM by mma.sync, without packing. gemm_patch.cl is the device's side. */
+/* GEMM without packing. patches.cl is the device's side. */
 #pragma once
 
 #include "kernels/blas/gpu/micro_kernel.h"
 
-/* Adds the build options of gemm_patch.cl. */
-void patches_append(struct recipe *recipe);
+/* Adds the build options of patch.cl. */
+void patches_append(const struct device *device, struct recipe *recipe);
 
 /* Whether the kernel takes that product. */
 bool patches_fit(const struct launch *launch, const struct micro_kernel *kernel,

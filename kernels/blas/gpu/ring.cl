@@ -4,8 +4,6 @@
  *
  * A stage holds a piece of a, then one of b. Its barrier `full` completes when they have arrived.
  * The last warp to leave a stage orders its next pieces, so no warp ever waits for another.
- *
- * With the build option SOLVES, other work-groups are still packing a's pieces.
  */
 #define STAGE_BYTES (2 * PIECE_BYTES)
 #define STAGES 3
@@ -14,44 +12,13 @@ struct __attribute__((aligned(128))) ring {
     char stages[STAGES][STAGE_BYTES];
     ulong full[STAGES];
     uint departures[STAGES];
-    uint seen_ready;
 };
 
 /* The two slivers in global memory. */
 struct stream {
     global const char *a, *b;
     uint steps;
-    global const uint *ready; /* with SOLVES: how many pieces of a are there */
 };
-
-INLINE void bulk_copy(local char *to, global const char *from, local ulong *mbarrier)
-{
-    __asm__ volatile(
-        "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];"
-        :
-        : "r"(local_address(to)), "l"((ulong)from), "n"(PIECE_BYTES), "r"(local_address(mbarrier))
-        : "memory");
-}
-
-/* Traps rather than hang the device. */
-INLINE void ring_await_piece(local struct ring *ring, struct stream stream, uint step)
-{
-    uint ready = ring->seen_ready;
-
-    if (ready > step)
-        return;
-#pragma unroll 1
-    for (int attempt = 0; ready <= step; attempt++) {
-        if (attempt == 8 * WAIT_ATTEMPTS)
-            __asm__ volatile("trap;");
-        __asm__ volatile("ld.acquire.gpu.global.u32 %0, [%1];"
-                         : "=r"(ready)
-                         : "l"((ulong)stream.ready)
-                         : "memory");
-    }
-    proxy_fence();
-    ring->seen_ready = ready;
-}
 
 INLINE void ring_fill(local struct ring *ring, struct stream stream, uint step)
 {
@@ -59,10 +26,8 @@ INLINE void ring_fill(local struct ring *ring, struct stream stream, uint step)
     local ulong *full = &ring->full[step % STAGES];
 
     mbarrier_expect(full, STAGE_BYTES);
-    bulk_copy(stage + PIECE_BYTES, stream.b + (ulong)step * PIECE_BYTES, full);
-    if (SOLVES)
-        ring_await_piece(ring, stream, step);
-    bulk_copy(stage, stream.a + (ulong)step * PIECE_BYTES, full);
+    bulk_copy(stage, stream.a + (ulong)step * PIECE_BYTES, PIECE_BYTES, full);
+    bulk_copy(stage + PIECE_BYTES, stream.b + (ulong)step * PIECE_BYTES, PIECE_BYTES, full);
 }
 
 /* For the whole work-group. */
@@ -73,8 +38,7 @@ INLINE void ring_open(local struct ring *ring, struct stream stream)
             mbarrier_init(&ring->full[i], 1);
             ring->departures[i] = 0;
         }
-        ring->seen_ready = 0;
-        proxy_fence();
+        local_proxy_fence();
 #pragma unroll 1
         for (uint step = 0; step < min(stream.steps, (uint)STAGES); step++)
             ring_fill(ring, stream, step);

@@ -19,6 +19,7 @@
 struct panel {
     ulong first_byte;
     ulong pitch; /* the pieces from one sliver to the next */
+    ulong marks; /* if not 0, only the blocks of slivers that are marked there are wanted */
 };
 
 global char *panel_piece(global char *scratch, struct panel panel, uint sliver, uint step)

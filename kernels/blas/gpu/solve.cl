@@ -9,9 +9,6 @@
  */
 #define PIECES_IN_BLOCK (SLIVER / PIECE_DEPTH)
 
-/* The blocks of so many columns start together, and share their sliver of x in the cache. */
-#define ABREAST 2
-
 /* Zero at first. */
 struct progress {
     uint blocks_taken;
@@ -19,8 +16,7 @@ struct progress {
 };
 
 /* A column of t's diagonal block. A spare pair staggers the banks. */
-typedef real diagonal_column[SLIVER + 2];
-typedef JOIN(REAL, 2) real_pair;
+typedef double diagonal_column[SLIVER + 2];
 
 /* Where that many of a lane's sums lie in a row of the block. */
 INLINE int sum_column(int j)
@@ -39,7 +35,7 @@ INLINE void diagonal_fetch(local diagonal_column *columns, global const real *me
     int row = along_k ? outer : inner, k = along_k ? inner : outer;
     global const real *corner = memory + matrix_index(t, first, first);
     global const real *from = corner + row * t.row_stride + k * t.column_stride;
-    local real *to = &columns[k][row];
+    local double *to = &columns[k][row];
     real pivot = is_unit || inner >= order ? 1 : corner[inner * (t.row_stride + t.column_stride)];
 
     /* The range of `outer` that lies below the diagonal. */
@@ -58,7 +54,7 @@ INLINE void diagonal_fetch(local diagonal_column *columns, global const real *me
             *to = values[i];
     }
     if (inner % gap == outer)
-        columns[inner][inner] = element_reciprocal(pivot);
+        columns[inner][inner] = 1.0 / pivot;
 }
 
 /* sums = alpha * x - sums. Beyond the matrix, x is zero. */
@@ -79,53 +75,81 @@ INLINE void sides_fetch(real sums[SUM_ROWS][SUM_COLUMNS], global const real *mem
     }
 }
 
-INLINE real real_take(real value, uint lane)
+INLINE double double_take(double value, uint lane)
 {
-#if DOUBLE
-    return as_double(
-        (uint2)(warp_take(as_uint2(value).x, lane), warp_take(as_uint2(value).y, lane)));
-#else
-    return as_float(warp_take(as_uint(value), lane));
-#endif
+    uint2 words = as_uint2(value);
+
+    return as_double((uint2)(warp_take(words.x, lane), warp_take(words.y, lane)));
 }
 
-/* For a whole warp: finishes sum `own` of the lanes numbered `owner`, and removes it from the rest.
- */
-INLINE void unknown_eliminate(real sums[SUM_ROWS][SUM_COLUMNS],
-                              local const diagonal_column *columns, int own, int owner)
+/* For a lane's two sums of a row, from which all earlier unknowns are gone. */
+INLINE double2 pair_solve(const double *sums, double2 first_column, double second_reciprocal)
 {
-    int k = own / 2 * 8 + owner * 2 + own % 2;
-    real factors[SUM_COLUMNS];
+    double first = sums[0] * first_column.x;
+
+    return (double2)(first, fma(-first_column.y, first, sums[1]) * second_reciprocal);
+}
+
+/* For a whole warp: solves for 8 unknowns, which are the sums `own` and `own + 1` of four lanes. */
+INLINE void tile_solve(double sums[SUM_ROWS][SUM_COLUMNS], local const diagonal_column *columns,
+                       int own)
+{
+    int row = sum_column(own);
+    double2 first_column = *(local const double2 *)&columns[row][row];
+    double second_reciprocal = columns[row + 1][row + 1];
+
+#pragma unroll 1
+    for (int owner = 0; owner < 3; owner++) {
+        double2 left = *(local const double2 *)&columns[own * 4 + owner * 2][row];
+        double2 right = *(local const double2 *)&columns[own * 4 + owner * 2 + 1][row];
 
 #pragma unroll
-    for (int j = 0; j < SUM_COLUMNS; j += 2) {
-        real_pair pair = *(local const real_pair *)&columns[k][sum_column(j)];
+        for (int i = 0; i < SUM_ROWS; i++) {
+            double2 pair = pair_solve(&sums[i][own], first_column, second_reciprocal);
+            double first = double_take(pair.x, LANE / 4 * 4 + owner);
+            double second = double_take(pair.y, LANE / 4 * 4 + owner);
+            double2 rest =
+                fma(-right, second, fma(-left, first, (double2)(sums[i][own], sums[i][own + 1])));
 
-        factors[j] = pair.x;
-        factors[j + 1] = pair.y;
+            sums[i][own] = LANE % 4 > owner ? rest.x : sums[i][own];
+            sums[i][own + 1] = LANE % 4 > owner ? rest.y : sums[i][own + 1];
+        }
     }
 #pragma unroll
     for (int i = 0; i < SUM_ROWS; i++) {
-        real unknown = real_take(sums[i][own] * factors[own], LANE / 4 * 4 + owner);
+        double2 pair = pair_solve(&sums[i][own], first_column, second_reciprocal);
 
-#pragma unroll
-        for (int j = 0; j < SUM_COLUMNS; j++)
-            if (j / 2 > own / 2 || (j / 2 == own / 2 && sum_column(j) > k))
-                sums[i][j] = fma(-factors[j], unknown, sums[i][j]);
-        sums[i][own] = LANE % 4 == owner ? unknown : sums[i][own];
+        sums[i][own] = pair.x;
+        sums[i][own + 1] = pair.y;
     }
 }
 
+/* For a whole warp. Floats too are solved as doubles, which tensor cores can remove from the rest.
+ */
 INLINE void block_substitute(real sums[SUM_ROWS][SUM_COLUMNS], local const diagonal_column *columns)
 {
+    double wide[SUM_ROWS][SUM_COLUMNS];
+
+#pragma unroll
+    for (int i = 0; i < SUM_ROWS * SUM_COLUMNS; i++)
+        wide[i % 2][i / 2] = sums[i % 2][i / 2];
 #pragma unroll
     for (int own = 0; own < SUM_COLUMNS; own += 2) {
-#pragma unroll 1
-        for (int owner = 0; owner < 4; owner++) {
-            unknown_eliminate(sums, columns, own, owner);
-            unknown_eliminate(sums, columns, own + 1, owner);
-        }
+        local const diagonal_column *pair = columns + sum_column(own);
+
+        tile_solve(wide, columns, own);
+
+        double2 left = {-wide[0][own], -wide[1][own]},
+                right = {-wide[0][own + 1], -wide[1][own + 1]};
+#pragma unroll
+        for (int j = 0; j < SUM_COLUMNS; j += 2)
+            if (j > own)
+                mma_fp64(&wide[0][j], &wide[1][j], left, right,
+                         (double2)(pair[0][j * 4 + LANE / 4], pair[1][j * 4 + LANE / 4]));
     }
+#pragma unroll
+    for (int i = 0; i < SUM_ROWS * SUM_COLUMNS; i++)
+        sums[i % 2][i / 2] = wide[i % 2][i / 2];
 }
 
 /* For the whole work-group: packs the block, and then sets `ready` to `count`. */
@@ -143,13 +167,36 @@ INLINE void block_publish(real sums[SUM_ROWS][SUM_COLUMNS], uint warp, local pie
 #pragma unroll 1
     for (int i = 0; i < PIECES_IN_BLOCK; i++)
         piece_pack(pieces + i * SLIVER, votes + i * (CREW / WARP), target + i * PIECE_BYTES, false);
-    proxy_fence();
+    global_proxy_fence();
     barrier(CLK_GLOBAL_MEM_FENCE);
     if (get_local_id(0) == 0)
         __asm__ volatile("st.release.gpu.global.u32 [%0], %1;"
                          :
                          : "l"((ulong)ready), "r"(count)
                          : "memory");
+}
+
+/*
+ * For a whole warp: waits until that many pieces are packed, and returns how many are. It traps
+ * rather than hang the device. If a single lane waited, the compiler would no longer trust the warp
+ * to stay together, and every step would take a quarter longer.
+ */
+INLINE uint pieces_await(global const uint *ready, uint count)
+{
+    uint seen = 0;
+
+#pragma unroll 1
+    for (int attempt = 0; seen < count; attempt++) {
+        if (attempt == 8 * WAIT_ATTEMPTS)
+            __asm__ volatile("trap;");
+        __asm__ volatile("ld.acquire.gpu.global.u32 %0, [%1];"
+                         : "=r"(seen)
+                         : "l"((ulong)ready)
+                         : "memory");
+        seen = warp_take(seen, 0);
+    }
+    global_proxy_fence();
+    return seen;
 }
 
 /* Each row of x becomes alpha * inverse(t) * row, for a lower triangle t. */
@@ -168,14 +215,15 @@ CREW_KERNEL void solve(global const real *t_memory, struct matrix t, global real
 
     struct matrix turned = {.rows = x.columns, .columns = x.rows};
     uint warp = warp_index();
-    struct corner place = block_corner(turned, SLIVER, SLIVER, ABREAST, warp_take(number, 0));
+    struct corner place = block_corner(turned, SLIVER, SLIVER, 1, warp_take(number, 0));
     struct corner corner = {place.column, place.row}, diagonal = {place.row, place.row};
     uint sliver = corner.row / SLIVER, steps = corner.column / PIECE_DEPTH, fallbacks = 0;
     struct stream stream = {panel_piece(scratch, x_panel, sliver, 0),
-                            panel_piece(scratch, t_panel, corner.column / SLIVER, 0), steps,
-                            &progress->ready[sliver]};
+                            panel_piece(scratch, t_panel, corner.column / SLIVER, 0), steps};
     long row = corner.row + warp * 16 + LANE / 4, column = corner.column + LANE % 4 * 2;
     real sums[SUM_ROWS][SUM_COLUMNS] = {{0}};
+
+    uint ready = pieces_await(&progress->ready[sliver], min(steps, (uint)STAGES));
 
     ring_open(&ring, stream);
 #pragma unroll 1
@@ -185,6 +233,8 @@ CREW_KERNEL void solve(global const real *t_memory, struct matrix t, global real
             block_prefetch(x_memory, x, corner);
             block_prefetch(t_memory, t, diagonal);
         }
+        if (ready < min(steps, step + STAGES + 1)) /* this step orders that piece */
+            ready = pieces_await(&progress->ready[sliver], min(steps, step + STAGES + 1));
         fallbacks |= step_multiply(&ring, stream, step, warp, NO_LAG, sums);
     }
     sides_fetch(sums, x_memory, x, row, column, alpha);

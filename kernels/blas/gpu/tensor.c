@@ -4,6 +4,7 @@
 #include "kernels/blas/gpu/panels.h"
 #include "kernels/blas/gpu/patches.h"
 #include "kernels/blas/gpu/ptx.h"
+#include "kernels/blas/gpu/residues.h"
 #include "kernels/blas/gpu/self_test.h"
 
 #include <stdlib.h>
@@ -26,7 +27,8 @@
     }
 
 extern const char block_cl[], parts_cl[], warp_cl[], hopper_cl[], sliver_cl[], ring_cl[],
-    panels_cl[], solve_cl[], gemm_split_cl[], gemm_fp64_cl[], gemm_half_cl[], gemm_patch_cl[];
+    panels_cl[], solve_cl[], gemm_split_cl[], gemm_fp64_cl[], gemm_half_cl[], patch_cl[],
+    patches_cl[], gemm_patch_warp_cl[], gemm_patch_group_cl[], residues_cl[], gemm_int8_cl[];
 
 static bool is_hopper(const struct device *device)
 {
@@ -44,13 +46,6 @@ static bool has_mma(const struct device *device)
 }
 
 /* Only on cards for data centres is TF32 over three times as fast as plain multiply-adds. */
-static bool has_fast_tf32(const struct device *device)
-{
-    int major = device->nvidia_capability / 10;
-
-    return device->nvidia_capability == AMPERE || major == 9 || major == 10;
-}
-
 static const struct design {
     const char *name;
     enum feed feed;
@@ -63,13 +58,27 @@ static const struct design {
     {"fp16x3", FEED_PANELS, SINGLES, AUTO, is_hopper, gemm_split_cl, true, SPLIT_PACKING},
     {"fp16", FEED_PANELS, SINGLES, FAST, is_hopper, gemm_split_cl, false, SPLIT_PACKING},
     {"fp64-mma", FEED_PANELS, DOUBLES, AUTO | FAST, is_hopper, gemm_fp64_cl, false, {32, 32 * KIB}},
+    {"int8x16",
+     FEED_RESIDUES,
+     BIT(DTYPE_FLOAT64),
+     AUTO | FAST,
+     is_hopper,
+     gemm_int8_cl,
+     false,
+     {32, 0}},
     {"fp16", FEED_BOXES, BIT(DTYPE_FLOAT16), AUTO | FAST, writes_maps, .source = gemm_half_cl},
     {"bf16", FEED_BOXES, BIT(DTYPE_BFLOAT16), AUTO | FAST, writes_maps, .source = gemm_half_cl},
-    {"tf32x3", FEED_PATCHES, BIT(DTYPE_FLOAT32), AUTO, has_fast_tf32, gemm_patch_cl,
+    {"tf32x3", FEED_PATCHES, BIT(DTYPE_FLOAT32), AUTO, is_hopper, gemm_patch_group_cl,
      .splits = true},
-    {"tf32", FEED_PATCHES, BIT(DTYPE_FLOAT32), FAST, has_fast_tf32, .source = gemm_patch_cl},
-    {"fp16-mma", FEED_PATCHES, BIT(DTYPE_FLOAT16), AUTO | FAST, has_mma, .source = gemm_patch_cl},
-    {"bf16-mma", FEED_PATCHES, BIT(DTYPE_BFLOAT16), AUTO | FAST, has_mma, .source = gemm_patch_cl},
+    {"tf32", FEED_PATCHES, BIT(DTYPE_FLOAT32), FAST, is_hopper, .source = gemm_patch_group_cl},
+    {"tf32x3", FEED_PATCHES, BIT(DTYPE_FLOAT32), AUTO, device_is_for_data_centres,
+     gemm_patch_warp_cl, .splits = true},
+    {"tf32", FEED_PATCHES, BIT(DTYPE_FLOAT32), FAST, device_is_for_data_centres,
+     .source = gemm_patch_warp_cl},
+    {"fp16-mma", FEED_PATCHES, BIT(DTYPE_FLOAT16), AUTO | FAST, has_mma,
+     .source = gemm_patch_warp_cl},
+    {"bf16-mma", FEED_PATCHES, BIT(DTYPE_BFLOAT16), AUTO | FAST, has_mma,
+     .source = gemm_patch_warp_cl},
 };
 
 static const struct {
@@ -79,11 +88,22 @@ static const struct {
     [FEED_PANELS] = {{panels_fit, panels_enqueue}, BIT(ROLE_PACK_A) | BIT(ROLE_PACK_B)},
     [FEED_BOXES] = {{boxes_fit, boxes_enqueue}, BIT(ROLE_PACK_A) | BIT(ROLE_DESCRIBE)},
     [FEED_PATCHES] = {{patches_fit, patches_enqueue}, 0},
+    [FEED_RESIDUES] = {{residues_fit, residues_enqueue},
+                       BIT(ROLE_SURVEY) | BIT(ROLE_JUDGE) | BIT(ROLE_PACK_A) | BIT(ROLE_REBUILD)},
 };
+
+static bool has_plain_products(const struct call *call)
+{
+    enum family family = call_family(call);
+
+    return family == FAMILY_GEMM || family == FAMILY_TRMM || family == FAMILY_TRSM;
+}
 
 static const struct design *design_for(const struct device *device, const struct call *call,
                                        enum feed feed)
 {
+    if (feed == FEED_RESIDUES && !has_plain_products(call))
+        return NULL;
     for (const struct design *design = designs; design < designs + COUNT_OF(designs); design++)
         if (design->feed == feed && design->dtypes & BIT(call->dtype) &&
             design->precisions & BIT(call->params.precision) && design->runs_on(device))
@@ -111,9 +131,9 @@ static struct program *get_program(const struct design *design, struct device *d
                 dtype == DTYPE_BFLOAT16, solves);
     add_source(&recipe, parts_cl);
     add_source(&recipe, warp_cl);
-    if (design->feed != FEED_PATCHES) {
+    if (design->source != gemm_patch_warp_cl) {
         add_source(&recipe, hopper_cl);
-        recipe.rewrite = dtype_is_double(dtype) ? NULL : ptx_retarget;
+        recipe.rewrite = design->source == gemm_fp64_cl ? NULL : ptx_retarget;
     }
     if (design->feed == FEED_PANELS) {
         add_source(&recipe, sliver_cl);
@@ -121,9 +141,20 @@ static struct program *get_program(const struct design *design, struct device *d
         add_source(&recipe, design->source);
         add_source(&recipe, solves ? solve_cl : panels_cl);
         packing_append(design->packing, &recipe);
-    } else {
+    } else if (design->feed == FEED_RESIDUES) {
+        add_source(&recipe, sliver_cl);
+        add_source(&recipe, residues_cl);
         add_source(&recipe, design->source);
-        (design->feed == FEED_BOXES ? boxes_append : patches_append)(&recipe);
+        packing_append(design->packing, &recipe);
+        residues_append(&recipe);
+    } else if (design->feed == FEED_BOXES) {
+        add_source(&recipe, design->source);
+        boxes_append(&recipe);
+    } else {
+        add_source(&recipe, patch_cl);
+        add_source(&recipe, design->source);
+        add_source(&recipe, patches_cl);
+        patches_append(device, &recipe);
     }
     return program_get(device, &recipe, error);
 }
@@ -132,9 +163,10 @@ static bool get_kernels(struct program *program, unsigned roles, struct micro_ke
                         struct error *error)
 {
     static const char *const names[ROLE_COUNT] = {
-        [ROLE_CLEAR] = "clear",   [ROLE_ADD_PARTS] = "add_parts", [ROLE_PACK_A] = "pack_a",
-        [ROLE_PACK_B] = "pack_b", [ROLE_DESCRIBE] = "describe",   [ROLE_MULTIPLY] = "multiply",
-        [ROLE_SOLVE] = "solve",
+        [ROLE_CLEAR] = "clear",     [ROLE_ADD_PARTS] = "add_parts", [ROLE_PACK_A] = "pack_a",
+        [ROLE_PACK_B] = "pack_b",   [ROLE_DESCRIBE] = "describe",   [ROLE_MULTIPLY] = "multiply",
+        [ROLE_SOLVE] = "solve",     [ROLE_SURVEY] = "survey",       [ROLE_JUDGE] = "judge",
+        [ROLE_REBUILD] = "rebuild",
     };
 
     for (int role = 0; program && role < ROLE_COUNT; role++)
@@ -152,7 +184,8 @@ static bool get_path(const struct design *design, struct program *program, enum 
     *path = (struct tensor_path){
         .name = design->name,
         .feeder = feeds[design->feed].feeder,
-        .kernel = {dtype, design->packing, .falls_back = BIT(dtype) & SINGLES},
+        .kernel = {dtype, design->packing,
+                   .falls_back = BIT(dtype) & SINGLES || design->feed == FEED_RESIDUES},
     };
     return get_kernels(program, roles | feeds[design->feed].roles, &path->kernel, error);
 }
@@ -175,7 +208,7 @@ static void prepare_design(const struct design *design, struct device *device,
     struct tensor_path path;
     struct error error;
     struct program *program = get_program(design, device, call->dtype, false, &error);
-    bool is_precise = design->splits || dtype_is_double(call->dtype);
+    bool is_precise = design->splits || design->source == gemm_fp64_cl;
 
     if (!program)
         return;

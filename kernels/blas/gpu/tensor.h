@@ -6,7 +6,7 @@
 #define HOPPER 90 /* as a device's nvidia_capability */
 
 /* How operands reach the tensor cores. */
-enum feed { FEED_PANELS, FEED_BOXES, FEED_PATCHES, FEED_COUNT };
+enum feed { FEED_PANELS, FEED_BOXES, FEED_PATCHES, FEED_RESIDUES, FEED_COUNT };
 
 /* The host's side of a feed. */
 struct feeder {
