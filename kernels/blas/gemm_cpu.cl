@@ -191,12 +191,13 @@ INLINE void clear_sums(reals sums[ROWS][VECTORS])
 /* The rows of the left factor for a tile. The factor's last row stands in for those beyond it. */
 struct rows {
     global const element *starts[TILE_ROWS];
-    long next; /* how far off the next tile's are */
+    global const element *later; /* one of the next tile's */
+    long next;                   /* how far off its others are, or 0 not to ask for them */
 };
 
 INLINE struct rows rows_at(global const element *memory, struct matrix left, long row, long step)
 {
-    struct rows rows = {.next = step * left.row_stride};
+    struct rows rows = {.later = memory + matrix_index(left, row + step, 0)};
 
 #pragma unroll
     for (int i = 0; i < TILE_ROWS; i++)
@@ -218,16 +219,19 @@ INLINE void add_products(reals sums[ROWS][VECTORS], struct rows left, global con
 }
 
 /*
- * The micro-kernel. Meanwhile it asks for the next tile's left rows, and for `count` rows of c,
+ * The micro-kernel. Meanwhile it asks for later left rows, and for `count` rows of c,
  * which are far away and far apart.
  */
 INLINE void accumulate(reals sums[ROWS][VECTORS], struct rows left, global const reals *right,
                        long k, long end, global const element *c, long c_stride, int count)
 {
     for (; k + LANES <= end; c += c_stride, count--) {
+        fetch_to_l2(left.later + k);
+        if (left.next != 0) {
 #pragma unroll
-        for (int i = 0; i < TILE_ROWS; i++)
-            fetch_to_l2(left.starts[i] + left.next + k);
+            for (int i = 1; i < TILE_ROWS; i++)
+                fetch_to_l2(left.starts[i] + left.next + k);
+        }
         if (count > 0) {
 #pragma unroll
             for (int i = 0; i <= TILE_COLUMNS; i += LANES)
@@ -269,16 +273,25 @@ INLINE void multiply_tile(struct tile tile, struct rows left, global const reals
 /*
  * A strip is the tiles of one block that have the same rows, from `tile` on. A narrow c is rounded
  * only once, so its sums make one run.
+ *
+ * The tiles take turns to ask for the next strip's rows. On AMD's cores those land in the first
+ * cache, where all together would push out the rows in use. Only short rows that few tiles use are
+ * all asked for at once.
  */
 INLINE void multiply_strip(struct tile tile, long columns, global const element *left_memory,
                            struct matrix left, global const element *block)
 {
     long depth = left.columns, run = matrix_is_narrow(tile.c) ? depth : RUN, first = tile.column;
     struct rows rows = rows_at(left_memory, left, tile.row, TILE_ROWS);
+    global const element *later = rows.later;
 
+    if (columns < TILE_ROWS * TILE_COLUMNS && depth <= RUN)
+        rows.next = TILE_ROWS * left.row_stride;
     for (long k = 0; k < depth; k += run, tile.beta = ELEMENT_ONE) {
         for (long i = 0; i < columns; i += TILE_COLUMNS) {
             tile.column = first + i;
+            if (rows.next == 0)
+                rows.later = later + min(i / TILE_COLUMNS, TILE_ROWS - 1L) * left.row_stride;
             multiply_tile(tile, rows, (global const reals *)(block + i * whole_squares(depth)), k,
                           min(k + run, depth));
         }
