@@ -8,9 +8,9 @@
 /* A matrix with a side shorter than this would leave most of a turned tile empty. */
 #define THIN_SIDE 8
 
-/* Tiles on a CPU: two of them, and the pages that they touch, should fit in L2 and the TLB. */
+/* Tiles on a CPU: one, and the pages that it touches, should fit in L2 and the TLB. */
 #define CPU_TURN_ROWS 1024
-#define CPU_TURN_WIDTH_BYTES 128
+#define CPU_TURN_WIDTH_BYTES 256
 #define CPU_EXCHANGE_SIDE 64
 #define CPU_COPY_BYTES 65536
 
@@ -82,8 +82,8 @@ static cl_kernel get_kernel(struct device *device, struct shape shape, enum meth
     struct program *program;
 
     text_append(recipe.options, sizeof recipe.options,
-                "-DELEMENT_BYTES=%d -DITEMS=%d -DSIDE=%d -DSECTOR=%d", shape.size, shape.items,
-                shape.side, shape.sector);
+                "-DELEMENT_BYTES=%d -DITEMS=%d -DSIDE=%d -DSECTOR=%d -DTURN_ROWS=%d", shape.size,
+                shape.items, shape.side, shape.sector, CPU_TURN_ROWS);
     program = program_get(device, &recipe, error);
     return program ? program_kernel(program, names[method], error) : NULL;
 }

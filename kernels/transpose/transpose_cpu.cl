@@ -1,11 +1,12 @@
 /*
  * Transposition for CPUs. Follows turn_cpu.cl. A work-group is one work-item.
  *
- * Memory is fastest when whole cache lines are written past the cache, since they need not be read
- * first. Rows may begin anywhere within a line, so each row's share of a tile is shifted to begin
- * and end on a line's edge. Hardware does not foresee reads that hop between so many rows, so while
- * a core works on one tile it prefetches the next, which is most likely its own too. It does so
- * only while it turns: prefetches amid writes past the cache slow both down on Intel's cores.
+ * Memory is fastest when it is read in long runs, and written in whole cache lines past the cache.
+ * So a tile is first turned into a buffer, which stays in the L2 cache, and then written from
+ * there. Rows may begin anywhere within a line, so each row's share of a tile is shifted to begin
+ * and end on a line's edge.
+ *
+ * Build options: a turned tile's TURN_ROWS, and its width, SIDE.
  */
 #define LINE (LINE_BYTES / ELEMENT_BYTES)
 
@@ -50,7 +51,123 @@ kernel void transpose_copy(global element *to, global const element *from, struc
     }
 }
 
-/* Walks over the cache lines of a tile, along RUNS_AT_ONCE runs side by side. */
+/* Any processor zips 16 bytes in one instruction, whereas wider vectors may take it several. */
+#if ELEMENT_BYTES == 1
+typedef uchar16 quad;
+#define quads_zipped(a, b)                                                                     \
+    (quad)(a.s0, b.s0, a.s1, b.s1, a.s2, b.s2, a.s3, b.s3, a.s4, b.s4, a.s5, b.s5, a.s6, b.s6, \
+           a.s7, b.s7)
+#elif ELEMENT_BYTES == 2
+typedef ushort8 quad;
+#define quads_zipped(a, b) (quad)(a.s0, b.s0, a.s1, b.s1, a.s2, b.s2, a.s3, b.s3)
+#elif ELEMENT_BYTES == 4
+typedef uint4 quad;
+#define quads_zipped(a, b) (quad)(a.s0, b.s0, a.s1, b.s1)
+#else
+typedef ulong2 quad;
+#define quads_zipped(a, b) (quad)(a, b)
+#endif
+
+#define QUAD (16 / ELEMENT_BYTES)
+UNALIGNED(loose_quad, quad);
+
+/* The runs that are read side by side. They may share a set of the L1 cache, which has 8 ways. */
+#define RUNS (QUAD > 8 ? QUAD : 8)
+
+/* A tile's row, after the cache line that precedes it. */
+typedef element turned_row[LINE + SIDE];
+
+/* A square of QUAD x QUAD elements, as in turn_block. */
+INLINE void turn_square(element *to, global const element *from, long stride)
+{
+    quad square[QUAD];
+
+#pragma unroll
+    for (int i = 0; i < QUAD; i++)
+        square[i] = ((global const struct loose_quad *)(from + i * stride))->value;
+#pragma unroll
+    for (int round = 1; round < QUAD; round *= 2) {
+        quad next[QUAD];
+
+#pragma unroll
+        for (int i = 0; i < QUAD / 2; i++) {
+            next[2 * i] = quads_zipped(square[i].lo, square[i + QUAD / 2].lo);
+            next[2 * i + 1] = quads_zipped(square[i].hi, square[i + QUAD / 2].hi);
+        }
+#pragma unroll
+        for (int i = 0; i < QUAD; i++)
+            square[i] = next[i];
+    }
+#pragma unroll
+    for (int i = 0; i < QUAD; i++)
+        ((struct loose_quad *)(to + i * (LINE + SIDE)))->value = square[i];
+}
+
+/* Reads `count` runs of that length, which become the columns of `rows` from `column` on. */
+INLINE void turn_runs(turned_row *rows, int column, global const element *from, long stride,
+                      int count, int length)
+{
+    int row = 0;
+
+    for (; count == RUNS && row + LINE <= length; row += LINE) {
+#pragma unroll
+        for (int i = 0; i < RUNS; i += QUAD)
+#pragma unroll
+            for (int j = 0; j < LINE; j += QUAD)
+                turn_square(&rows[row + j][column + i], from + i * stride + row + j, stride);
+    }
+    for (; row < length; row++)
+        for (int i = 0; i < count; i++)
+            rows[row][column + i] = from[i * stride + row];
+}
+
+/* Only the broken lines at the ends of the matrix's rows go by elements. */
+INLINE void write_row(global element *to, const element *row, int count, bool is_first,
+                      bool is_last, ulong flip)
+{
+    int i = -skew_of(to);
+
+    if (is_first && i < 0) {
+        i += LINE;
+        for (int j = 0; j < min(i, count); j++)
+            to[j] = flipped(row[j], flip);
+    }
+    for (; i + LINE <= count; i += LINE) {
+#pragma unroll
+        for (int j = 0; j < LINE; j += LANES)
+            store_past_cache(vector_flipped(((const struct loose *)(row + i + j))->value, flip),
+                             (global vector *)(to + i + j));
+    }
+    for (; is_last && i < count; i++)
+        to[i] = flipped(row[i], flip);
+}
+
+/* Tiles begin at multiples of LINE columns. */
+kernel void transpose_turn(global element *to, global const element *from, struct move move)
+{
+    turned_row rows[TURN_ROWS] __attribute__((aligned(LINE_BYTES)));
+    struct tile tile = tile_at(move, group_index());
+    long stride = move.from.column_stride, end = tile.column + tile.columns;
+    bool is_skewed = skew_of(to + move.to.offset) != 0 || move.to.row_stride % LINE != 0;
+
+    if (move.to.column_stride != 1 || move.from.row_stride != 1) {
+        for (long row = tile.row; row < tile.row + tile.rows; row++)
+            copy_elements(to, from, move, row, tile.column, end);
+        return;
+    }
+    from += layout_index(move.from, tile.row, tile.column);
+    for (int i = is_skewed && tile.column > 0 ? -LINE : 0; i < tile.columns; i += RUNS)
+        turn_runs(rows, LINE + i, from + i * stride, stride, min(RUNS, tile.columns - i),
+                  tile.rows);
+    for (int i = 0; i < tile.rows; i++)
+        write_row(to + layout_index(move.to, tile.row + i, tile.column), rows[i] + LINE,
+                  tile.columns, tile.column == 0, end == move.columns, move.flip);
+}
+
+/*
+ * Hardware does not foresee an exchange's reads, so while a core works on one tile it walks over
+ * the next, which is most likely its own too, along RUNS_AT_ONCE runs side by side.
+ */
 #define RUNS_AT_ONCE 4
 
 struct lookahead {
@@ -83,82 +200,6 @@ INLINE void look_ahead(struct lookahead *ahead)
             ahead->run += RUNS_AT_ONCE * ahead->stride;
         }
     }
-}
-
-/*
- * Writes `count` cache lines of each of LANES rows, from the line that holds the first column. The
- * rows are turned into a buffer, from which each can be read at its own skew.
- */
-INLINE void turn_lines(global element *to, global const element *from, struct move move, int count,
-                       bool is_skewed, struct lookahead *ahead)
-{
-    long stride = move.from.column_stride;
-    vector rows[LANES][(LINE + SIDE) / LANES];
-
-#pragma unroll 1
-    for (int column = is_skewed ? -LINE : 0; column < count * LINE; column += LANES) {
-        vector block[LANES];
-
-        read_block(block, LANES, from + column * stride, stride);
-        turn_block(block, move.flip);
-        look_ahead(ahead);
-#pragma unroll
-        for (int i = 0; i < LANES; i++)
-            rows[i][(LINE + column) / LANES] = block[i];
-    }
-    for (int i = 0; i < LANES; i++, to += move.to.row_stride) {
-        int skew = skew_of(to);
-        const element *row = (const element *)rows[i] + LINE - skew;
-
-        for (int line = 0; line < count * LINE; line += LINE) {
-#pragma unroll
-            for (int v = 0; v < LINE; v += LANES)
-                store_past_cache(((const struct loose *)(row + line + v))->value,
-                                 (global vector *)(to - skew + line + v));
-        }
-    }
-}
-
-/* LANES rows of a tile. The broken lines at the ends of the matrix's rows go by elements. */
-INLINE void turn_band(global element *to, global const element *from, struct move move,
-                      struct tile tile, long row, bool is_skewed, struct lookahead *ahead)
-{
-    long first = is_skewed ? max(tile.column, (long)LINE) : tile.column;
-    long end = tile.column + tile.columns / LINE * LINE;
-    global element *corner = to + layout_index(move.to, row, first);
-    global const element *source = from + layout_index(move.from, row, first);
-
-    if (end > first)
-        turn_lines(corner, source, move, (end - first) / LINE, is_skewed, ahead);
-
-    bool has_head = first > tile.column, has_tail = tile.column + tile.columns == move.columns;
-
-    for (long i = row; i < row + LANES && (has_head || has_tail); i++) {
-        int skew = skew_of(to + layout_index(move.to, i, 0));
-
-        if (has_head)
-            copy_elements(to, from, move, i, 0, LINE - skew);
-        if (has_tail)
-            copy_elements(to, from, move, i, end - skew, move.columns);
-    }
-}
-
-/* Tiles begin at multiples of LINE columns. */
-kernel void transpose_turn(global element *to, global const element *from, struct move move)
-{
-    struct tile tile = tile_at(move, group_index());
-    struct tile next = tile_at(move, group_index() + 1);
-    bool is_skewed = skew_of(to + move.to.offset) != 0 || move.to.row_stride % LINE != 0;
-    struct lookahead ahead = lookahead_at(from + layout_index(move.from, next.row, next.column),
-                                          move.from.column_stride, next.rows);
-    bool has_vectors =
-        move.to.column_stride == 1 && move.from.row_stride == 1 && move.columns >= LINE;
-    long row = tile.row, end = tile.row + tile.rows;
-
-    for (; has_vectors && row + LANES <= end; row += LANES)
-        turn_band(to, from, move, tile, row, is_skewed, &ahead);
-    for (; row < end; row++)
-        copy_elements(to, from, move, row, tile.column, tile.column + tile.columns);
 }
 
 INLINE void exchange_elements(global element *to, global element *from, struct move move, long row,
