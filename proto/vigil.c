@@ -22,6 +22,11 @@ bool vigil_renew(struct vigil *vigil)
     return is_kept;
 }
 
+void vigil_end(struct vigil *vigil)
+{
+    vigil->end = 0;
+}
+
 bool vigil_holds(struct vigil *vigil)
 {
     double before = clock_seconds();

@@ -14,5 +14,7 @@ struct vigil {
 /* An answer is awaited from now on. Returns whether to poll for it. */
 bool vigil_renew(struct vigil *vigil);
 
+void vigil_end(struct vigil *vigil);
+
 /* Yields after a fruitless poll. Returns false when it is time to sleep. */
 bool vigil_holds(struct vigil *vigil);

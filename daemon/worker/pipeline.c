@@ -3,6 +3,7 @@
 #include "kernels/launch.h"
 #include "proto/clock.h"
 #include "proto/list.h"
+#include "proto/vigil.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -68,6 +69,7 @@ struct pipeline {
     cl_event tails[LANE_COUNT]; /* each queue's last command, while its flight lasts */
     struct list flights;
     double last_progress;
+    struct vigil vigil;
     bool is_skipping;
     uint32_t skipped_epoch;
     struct streak streaks[CALL_KIND_COUNT + 1];
@@ -221,8 +223,13 @@ static bool enqueue(struct pipeline *pipeline, struct flight *flight, const stru
     flight->is_brief = is_small && !flight->outing && !flight->launch.was_cold &&
                        call_work(&order->call) < BRIEF_WORK;
 
-    /* In a run of long tasks, even a small download would keep the next one waiting. */
     bool is_alone = list_first(&pipeline->flights, struct flight, link) == flight;
+    if (is_alone && flight->is_brief)
+        vigil_renew(&pipeline->vigil);
+    else
+        vigil_end(&pipeline->vigil);
+
+    /* In a run of long tasks, even a small download would keep the next one waiting. */
     return enqueue_transfers(
         pipeline, flight, transfers, count, false,
         is_small && (is_alone || flight->is_brief) ? LANE_COMPUTE : LANE_DOWNLOAD, error);
@@ -361,6 +368,11 @@ enum pipeline_status pipeline_collect(struct pipeline *pipeline, struct report *
 bool pipeline_is_empty(const struct pipeline *pipeline)
 {
     return list_empty(&pipeline->flights);
+}
+
+bool pipeline_keeps_vigil(struct pipeline *pipeline)
+{
+    return vigil_holds(&pipeline->vigil);
 }
 
 static void CL_CALLBACK on_complete(cl_event event, cl_int status, void *context)

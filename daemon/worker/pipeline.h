@@ -31,3 +31,6 @@ bool pipeline_is_empty(const struct pipeline *pipeline);
 
 /* With orders pending: how long to wait for `wake`, in seconds, before collecting again. */
 double pipeline_patience(struct pipeline *pipeline);
+
+/* Whether brief orders come one at a time, and so briskly that the worker should not sleep. */
+bool pipeline_keeps_vigil(struct pipeline *pipeline);

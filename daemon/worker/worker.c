@@ -341,7 +341,8 @@ static enum channel_status take_turn(struct worker *worker, struct error *error)
         {.fd = worker->channel->socket, .events = status == CHANNEL_OK ? POLLIN : POLLIN | POLLOUT},
         {.fd = worker->wake, .events = POLLIN},
     };
-    double seconds = patience(worker);
+    bool is_awake = worker->device && pipeline_keeps_vigil(worker->pipeline);
+    double seconds = is_awake ? 0 : patience(worker);
     struct timespec timeout = {.tv_nsec = (long)(seconds * 1e9)};
     int ready = ppoll(watched, COUNT_OF(watched), seconds < 0 ? NULL : &timeout, NULL);
     eventfd_t wakings;
@@ -356,7 +357,7 @@ static enum channel_status take_turn(struct worker *worker, struct error *error)
         return status;
     if (!worker->device)
         return CHANNEL_AGAIN;
-    if (ready == 0 && pipeline_is_empty(worker->pipeline)) {
+    if (ready == 0 && !is_awake && pipeline_is_empty(worker->pipeline)) {
         memory_grow(worker->memory);
         send_usage(worker);
     }

@@ -23,7 +23,7 @@ def round_trip(rig: Rig) -> Iterator[Row]:
     )
     floor = ("four hops and a launch", (hops + launch) * 1e6)
     notes = f"hops {duration(hops)}, launch {duration(launch)}"
-    yield Row("An 8×8 GEMM from libhcd and back", single * 1e6, "µs", "≤", 2, floor, notes)
+    yield Row("An 8×8 GEMM from libhcd and back", single * 1e6, "µs", "≤", 1.3, floor, notes)
     peer = ("one at a time", 1 / single)
     yield Row("Pipelined 8×8 GEMMs", 1 / pipelined, "jobs/s", "≥", 3, peer, f"{DEPTH} in flight")
 
