@@ -98,7 +98,7 @@ INLINE void tile_solve(double sums[SUM_ROWS][SUM_COLUMNS], local const diagonal_
     double2 first_column = *(local const double2 *)&columns[row][row];
     double second_reciprocal = columns[row + 1][row + 1];
 
-#pragma unroll 1
+#pragma unroll
     for (int owner = 0; owner < 3; owner++) {
         double2 left = *(local const double2 *)&columns[own * 4 + owner * 2][row];
         double2 right = *(local const double2 *)&columns[own * 4 + owner * 2 + 1][row];
