@@ -28,6 +28,8 @@
 /* Of the loop's time that one connection's requests take before the others get a turn. */
 #define TURN_NANOSECONDS 500000
 
+#define LULL_MS 3
+
 void connection_stir(struct connection *connection)
 {
     if (list_empty(&connection->stirred_link))
@@ -272,7 +274,12 @@ static void receive(struct connection *connection)
     if (status == CHANNEL_OK && connection->is_discarding) {
         channel_discard(channel);
     } else if (status == CHANNEL_OK) {
-        connection->heard = uv_now(&connection->server->loop);
+        uint64_t now = uv_now(&connection->server->loop);
+
+        /* After a lull the devices may be idle, so one request starts before the rest are read. */
+        if (now - connection->heard >= LULL_MS)
+            connection->turn_nanoseconds = MAX(connection->turn_nanoseconds, TURN_NANOSECONDS - 1);
+        connection->heard = now;
         take_requests(connection);
         bound_partial_bytes(connection->user);
     } else if (status == CHANNEL_FAILED) {
