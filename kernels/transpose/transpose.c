@@ -15,7 +15,7 @@
 #define CPU_COPY_BYTES 65536
 
 /* The most that a GPU is asked for; a smaller device gets less. */
-#define GPU_ITEMS 256
+#define GPU_ITEMS 256 /* twice as many if a tile has both that side and those bytes */
 #define GPU_SIDE 64
 #define GPU_TILE_BYTES 16384
 #define GPU_SECTOR_BYTES 32
@@ -56,6 +56,8 @@ static struct shape shape_for(const struct device *device, enum dtype dtype)
 
     if (device_is_cpu(device))
         return (struct shape){true, size, 1, CPU_TURN_WIDTH_BYTES / size, 1};
+    if (size * GPU_SIDE * GPU_SIDE == GPU_TILE_BYTES)
+        shape.items *= 2;
     while (shape.items > 1 && (uint64_t)shape.items > device->info.max_work_group)
         shape.items /= 2;
     while (shape.side > 1 &&

@@ -10,7 +10,7 @@
 
 static const struct gait gait = {64, 64, 16, 3, 6};
 
-/* Only Hopper has the local memory for a compute unit's teams to be one work-group. */
+/* The driver would run only one work-group at a time with the local memory of Hopper's team. */
 static int teams_of(const struct device *device)
 {
     return device->nvidia_capability == HOPPER ? gait.blocks_at_once : 1;

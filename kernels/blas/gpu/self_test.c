@@ -157,6 +157,7 @@ bool self_test(const struct device *device, const struct tensor_path *path, bool
         return error_no_memory(error);
     trial->device = (struct device){
         .info = device->info,
+        .nvidia_capability = device->nvidia_capability,
         .id = device->id,
         .context = device->context,
         .programs = device->programs,

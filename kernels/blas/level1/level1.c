@@ -4,7 +4,8 @@
 #include "kernels/warm.h"
 
 /* The packets of each vector that a work-item has in flight. */
-#define MAP_DEPTH 2
+#define CPU_MAP_DEPTH 2
+#define GPU_MAP_DEPTH 1
 #define REDUCE_DEPTH 4
 
 /* What a work-group takes of each vector, at least. */
@@ -103,7 +104,7 @@ static cl_kernel get_kernel(const struct pass *pass, const char *name, struct er
     struct program *program;
 
     text_append(recipe.options, sizeof recipe.options, " -DMAP_DEPTH=%d -DREDUCE_DEPTH=%d",
-                MAP_DEPTH, (int)pass->depth);
+                pass->shape.is_cpu ? CPU_MAP_DEPTH : GPU_MAP_DEPTH, (int)pass->depth);
     program = program_get(pass->device, &recipe, error);
     return program ? program_kernel(program, name, error) : NULL;
 }
@@ -147,7 +148,7 @@ bool vector_map_enqueue(struct launch *launch, struct error *error)
         .y = vector_from(y),
         .count = y->shape[0],
         .stretch = shape->is_cpu ? CPU_STRETCH_BYTES / shape->size
-                                 : MAP_DEPTH * shape->items * shape->width,
+                                 : GPU_MAP_DEPTH * shape->items * shape->width,
         .action = actions[call->op],
     };
     return run(launch, &pass, "map_vectors", CEIL_DIV(pass.map.count, pass.map.stretch),
