@@ -2,7 +2,7 @@
  * Multiplying patches of floats by Hopper's wgmma. Follows hopper.cl and patch.cl.
  *
  * Each lane splits the patch that it has copied, and lays the parts out for the tensor cores, which
- * meanwhile multiply those of the step before.
+ * meanwhile multiply those of the step before. Local memory bounds the rate.
  */
 
 /*
@@ -25,7 +25,7 @@ struct __attribute__((aligned(1024))) workspace {
 
 INLINE uint own_set(void)
 {
-    return warp_index() % WARPS;
+    return warp_index();
 }
 
 /* Where a lane's results lie in the block, STRIP_MAX at a time. */
@@ -99,11 +99,12 @@ INLINE void parts_multiply(local const struct parts *parts, float large[2][SUM_C
     __asm__ volatile(SM_90A "wgmma.commit_group.sync.aligned;" : : : "memory");
 }
 
-/* For a whole team. Returns whether the results are sound. */
+/* For the whole work-group. Returns whether the results are sound. */
 INLINE bool block_multiply(local struct workspace *workspace, struct task task,
                            struct reader reader, uint set, float results[RESULTS])
 {
     float large[2][SUM_COLUMNS], small[2][SUM_COLUMNS] = {{0}};
+    bool has_rows = warp_max(reader.rows) > 0;
     uint least = 0;
 
 #pragma unroll
@@ -113,9 +114,10 @@ INLINE bool block_multiply(local struct workspace *workspace, struct task task,
     patch_split(&reader, workspace, set, 0, &least);
 #pragma unroll 1
     for (uint step = 0; step * PATCH_DEPTH < task.depth; step++) {
-        team_barrier();
+        barrier(CLK_LOCAL_MEM_FENCE);
         parts_multiply(&workspace->parts[step % 2], large, small);
-        patch_split(&reader, workspace, set, step + 1, &least);
+        if (has_rows || step == 0) /* zeros need not be written again */
+            patch_split(&reader, workspace, set, step + 1, &least);
         warp_converge();
         __asm__ volatile(SM_90A "wgmma.wait_group.sync.aligned 0;"
                          : TIE_32(large, 0), TIE_32(small, 0)
@@ -132,6 +134,6 @@ INLINE bool block_multiply(local struct workspace *workspace, struct task task,
     local uint *verdicts = workspace->is_unsound;
 
     verdicts[set] = warp_max(!results_are_sound(results, least));
-    team_barrier();
+    barrier(CLK_LOCAL_MEM_FENCE);
     return !(verdicts[0] | verdicts[1] | verdicts[2] | verdicts[3]);
 }

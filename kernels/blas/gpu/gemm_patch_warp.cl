@@ -89,7 +89,7 @@ INLINE void patches_multiply(const line a[4], const line b[4], struct sums *sums
 
 #endif
 
-/* For a whole team. Returns whether the warp's results are sound. */
+/* For the whole work-group. Returns whether the warp's results are sound. */
 INLINE bool block_multiply(local struct workspace *workspace, struct task task,
                            struct reader reader, uint set, float results[RESULTS])
 {
@@ -104,7 +104,7 @@ INLINE bool block_multiply(local struct workspace *workspace, struct task task,
         line a[4], b[4];
 
         reader_wait();
-        team_barrier();
+        barrier(CLK_LOCAL_MEM_FENCE);
         reader_fetch(&reader, &workspace->stages[(step + STAGES - 1) % STAGES][set]);
         warp_converge();
         if (!is_within)

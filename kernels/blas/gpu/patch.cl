@@ -2,7 +2,7 @@
  * Reading operands where they lie, which suits those that are used only a few times. b comes
  * transposed. Follows warp.cl.
  *
- * A block of c has two sets of PATCH_ROWS rows of a, and two of b. Each of a team's four warps
+ * A block of c has two sets of PATCH_ROWS rows of a, and two of b. Each of a work-group's warps
  * copies one set to local memory, some steps before it is wanted. In a step, lane 4 g + t takes a
  * patch: rows 4 g to 4 g + 3, and columns 4 t to 4 t + 3. That is four lines whichever way the
  * operand lies.
@@ -10,7 +10,7 @@
  * With SPLIT, a float is the sum of a high and a low TF32 part, and three of the four products
  * are formed.
  *
- * Build options: SPLIT, BFLOAT, BLOCK_SIDE, PATCH_DEPTH, and the TEAMS in a work-group.
+ * Build options: SPLIT, BFLOAT, BLOCK_SIDE and PATCH_DEPTH.
  */
 #if NARROW
 typedef ushort stored;
@@ -23,13 +23,6 @@ typedef uint4 line;
 #define WARPS 4
 #define PATCH_ROWS (BLOCK_SIDE / 2)
 #define STAGES 4
-
-INLINE void team_barrier(void)
-{
-    uint team = TEAMS > 1 ? (uint)get_local_id(0) / (WARPS * WARP) : 0;
-
-    __asm__ volatile("bar.sync %0, %1;" : : "r"(team), "n"(WARPS * WARP) : "memory");
-}
 
 /* A warp's patches for one step. */
 typedef line patches[4][WARP];
@@ -186,7 +179,7 @@ INLINE float4 line_high(line bits, uint *least)
 
 #endif
 
-/* What a team multiplies. */
+/* What a work-group multiplies. */
 struct task {
     struct matrix a, b, c;
     struct corner corner;

@@ -2,25 +2,17 @@
 #include "kernels/blas/gpu/patches.h"
 
 #include "kernels/blas/gpu/parts.h"
-#include "kernels/blas/gpu/tensor.h"
 
-#define TEAM_ITEMS 128
+#define GROUP_ITEMS 128
 
 #define LONGEST_SUM (INT64_C(1) << 30)
 
 static const struct gait gait = {64, 64, 16, 3, 6};
 
-/* The driver would run only one work-group at a time with the local memory of Hopper's team. */
-static int teams_of(const struct device *device)
+void patches_append(struct recipe *recipe)
 {
-    return device->nvidia_capability == HOPPER ? gait.blocks_at_once : 1;
-}
-
-void patches_append(const struct device *device, struct recipe *recipe)
-{
-    text_append(recipe->options, sizeof recipe->options,
-                " -DBLOCK_SIDE=%d -DPATCH_DEPTH=%d -DTEAMS=%d", gait.block_rows, gait.step_depth,
-                teams_of(device));
+    text_append(recipe->options, sizeof recipe->options, " -DBLOCK_SIDE=%d -DPATCH_DEPTH=%d",
+                gait.block_rows, gait.step_depth);
 }
 
 bool patches_fit(const struct launch *launch, const struct micro_kernel *kernel,
@@ -46,9 +38,7 @@ bool patches_enqueue(struct launch *launch, const struct micro_kernel *kernel,
     struct product sums = cut_product(launch, cut, product, REPORT_BYTES);
     cl_uint count = (cl_uint)product->count;
     int64_t blocks = gait_blocks(gait, sums.c.rows, sums.c.columns) * cut.parts * count;
-    int teams = teams_of(launch->device);
-    int64_t groups = teams > 1 ? MIN(blocks, launch->device->info.compute_units) : blocks;
-    struct grid grid = {.groups = {groups}, .local = {(size_t)teams * TEAM_ITEMS}};
+    struct grid grid = {.groups = {blocks}, .local = {GROUP_ITEMS}};
     struct argument arguments[] = {PRODUCT_ARGS(sums), ARG(scratch->memory), ARG(cut), ARG(count)};
 
     return fallbacks_open(launch, kernel, error) &&

@@ -35,54 +35,38 @@ INLINE void strip_redo(float results[STRIP_MAX], struct strip strip, struct task
     }
 }
 
-/* For a whole team. */
-INLINE void task_run(local struct workspace *workspace, struct task task,
-                     global const float *a_memory, global const float *b_memory,
-                     global float *c_memory, float alpha, float beta, global char *scratch)
+/* Takes `count` matrices of a batch, or else the parts of one. */
+kernel __attribute__((reqd_work_group_size(WARPS * WARP, 1, 1))) void
+multiply(global const float *a_memory, struct matrix a_batch, global const float *b_memory,
+         struct matrix b_batch, global float *c_memory, struct matrix c_batch, float alpha,
+         float beta, global char *scratch, struct cut cut, uint count)
 {
-    uint set = own_set();
+    local struct workspace workspace;
+    uint group = get_group_id(0), blocks = block_count(c_batch, BLOCK_SIDE, BLOCK_SIDE);
+    uint member = group / blocks, part = count > 1 ? 0 : member, set = own_set();
+    long part_depth = (long)cut.part_steps * PATCH_DEPTH, first_k = part * part_depth;
+    struct task task = {
+        matrix_member(a_batch, member - part),
+        matrix_member(b_batch, member - part),
+        matrix_member(c_batch, member),
+        block_corner(c_batch, BLOCK_SIDE, BLOCK_SIDE, BAND, group % blocks),
+        first_k,
+        min(a_batch.columns - first_k, part_depth),
+    };
     float results[RESULTS];
 
-    if (!block_multiply(workspace, task, task_reader(task, a_memory, b_memory, set), set,
+    if (block_is_unwanted(task.c, task.corner, BLOCK_SIDE, BLOCK_SIDE))
+        return;
+    if (!block_multiply(&workspace, task, task_reader(task, a_memory, b_memory, set), set,
                         results)) {
 #pragma unroll
         for (int i = 0; i < STRIPS; i++)
             strip_redo(results + i * STRIP_MAX, strip_in_c(task, set, i), task, a_memory, b_memory);
         fallbacks_report(scratch, LANE == 0 ? FELL_TO_IEEE : 0);
     }
+    __asm__ volatile("cp.async.wait_all;" : : : "memory");
 #pragma unroll
     for (int i = 0; i < STRIPS; i++)
         strip_update(c_memory, task.c, strip_in_c(task, set, i), results + i * STRIP_MAX, alpha,
                      beta);
-    __asm__ volatile("cp.async.wait_all;" : : : "memory");
-    team_barrier();
-}
-
-/* Takes `count` matrices of a batch, or else the parts of one. Teams take block after block. */
-kernel __attribute__((reqd_work_group_size(TEAMS * WARPS * WARP, 1, 1))) void
-multiply(global const float *a_memory, struct matrix a_batch, global const float *b_memory,
-         struct matrix b_batch, global float *c_memory, struct matrix c_batch, float alpha,
-         float beta, global char *scratch, struct cut cut, uint count)
-{
-    local struct workspace workspaces[TEAMS];
-    uint team = warp_index() / WARPS, groups = get_num_groups(0);
-    uint blocks = block_count(c_batch, BLOCK_SIDE, BLOCK_SIDE);
-    long part_depth = (long)cut.part_steps * PATCH_DEPTH;
-
-#pragma unroll 1
-    for (uint number = team * groups + get_group_id(0); number < count * cut.parts * blocks;
-         number += TEAMS * groups) {
-        uint member = number / blocks, part = count > 1 ? 0 : member;
-        struct task task = {
-            matrix_member(a_batch, member - part),
-            matrix_member(b_batch, member - part),
-            matrix_member(c_batch, member),
-            block_corner(c_batch, BLOCK_SIDE, BLOCK_SIDE, BAND, number % blocks),
-            part * part_depth,
-            min(a_batch.columns - part * part_depth, part_depth),
-        };
-
-        if (!block_is_unwanted(task.c, task.corner, BLOCK_SIDE, BLOCK_SIDE))
-            task_run(&workspaces[team], task, a_memory, b_memory, c_memory, alpha, beta, scratch);
-    }
 }

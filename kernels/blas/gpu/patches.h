@@ -4,7 +4,7 @@
 #include "kernels/blas/gpu/micro_kernel.h"
 
 /* Adds the build options of patch.cl. */
-void patches_append(const struct device *device, struct recipe *recipe);
+void patches_append(struct recipe *recipe);
 
 /* Whether the kernel takes that product. */
 bool patches_fit(const struct launch *launch, const struct micro_kernel *kernel,

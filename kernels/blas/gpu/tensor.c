@@ -154,7 +154,7 @@ static struct program *get_program(const struct design *design, struct device *d
         add_source(&recipe, patch_cl);
         add_source(&recipe, design->source);
         add_source(&recipe, patches_cl);
-        patches_append(device, &recipe);
+        patches_append(&recipe);
     }
     return program_get(device, &recipe, error);
 }
