@@ -8,6 +8,7 @@ import time
 import traceback
 from pathlib import Path
 
+from .chart import chart
 from .report import HEADER, Row, hardware
 from .rig import Rig, Skipped, Suite
 
@@ -38,6 +39,7 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("suites", nargs="*", type=select, metavar="SUITE", help="also cpu or gpu; default: all")
     add("--json", type=Path, metavar="FILE", help="also write the rows there, as they come")
+    add("--chart", type=Path, metavar="FILE", help="also draw the rates there, as SVG")
     add("--gpu", default="gpu0", metavar="DEVICE", help="the device for the gpu suites")
     add("--shrink", type=int, default=1, metavar="N", help="divide sizes and durations by N")
     return parser.parse_args()
@@ -75,6 +77,8 @@ def main() -> int:
             status = 1
         progress(f"{name}: {unmeasured.get(name, 'done')} ({time.monotonic() - start:.1f} s)")
     save()
+    if arguments.chart:
+        arguments.chart.write_text(chart(rows))
 
     print(hardware(rig.devices), "", HEADER, *(row.markdown() for row in rows), sep="\n")
     if unmeasured:
