@@ -17,7 +17,7 @@
 /* The most work-groups of a traversal. */
 #define MATRIX_GROUPS 8192
 
-/* The most hubs of a form, and the entries that it has for each, at least. */
+/* The entries that a form has for each of its hubs, at least. */
 #define MATRIX_ENTRIES_FOR_A_HUB 256
 
 enum matrix_format {

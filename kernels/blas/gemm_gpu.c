@@ -92,7 +92,8 @@ bool gemm_gpu_enqueue(struct launch *launch, const struct product *product, stru
         if (suits(launch, product, feed) &&
             tensor_path_get(launch->device, launch->call, feed, &path) &&
             path.feeder.fits(launch, &path.kernel, product)) {
-            launch->path = path.name;
+            if (!launch->path) /* a triangle's small blocks must not hide its large ones */
+                launch->path = path.name;
             return path.feeder.enqueue(launch, &path.kernel, product, error);
         }
     }

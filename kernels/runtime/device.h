@@ -5,6 +5,7 @@
 #include "proto/error.h"
 
 #include <CL/cl.h>
+#include <stdatomic.h>
 
 /* The device's one block of working memory. Launches use it in turn. */
 #define SCRATCH_NOTE_BYTES 256
@@ -36,7 +37,8 @@ struct device {
     struct programs *programs;
     struct scratch scratch;
     struct mailbox mailbox;
-    cl_mem crew; /* counters that a CPU's kernels share; made when first needed */
+    atomic_bool refuses_hubs; /* the program for them has failed to build */
+    cl_mem crew;              /* counters that a CPU's kernels share; made when first needed */
 };
 
 /* Commands on other queues that a command must follow. */

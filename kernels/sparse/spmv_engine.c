@@ -128,11 +128,15 @@ static bool run(struct engine_call *call, struct error *error)
 
     if (!call->is_aside)
         return (brief->step == SPMV_SURVEY ? survey : multiply)(call, &source, error);
+
+    /* First, since a form has hubs only if their kernels build. */
+    if (brief->step != SPMV_SURVEY && !spmv_kernel_make(call->stay, brief, error))
+        return false;
     turn_take(&turn, &source);
 
     bool is_done = (brief->step == SPMV_SURVEY ? survey : make)(call, &source, error);
     turn_end(&turn);
-    return is_done && (brief->step == SPMV_SURVEY || spmv_kernel_make(call->stay, brief, error));
+    return is_done;
 }
 
 static void end(struct stay *stay)

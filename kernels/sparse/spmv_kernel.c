@@ -123,9 +123,12 @@ bool spmv_kernel_make(struct stay *stay, const struct spmv_brief *brief, struct 
 
     if (spmv_kernel_find(stay, brief))
         return true;
-    if (!make_plain(stay->device, &key, brief, &made.plain, error) ||
-        (key.has_hubs && !make_with_hubs(stay->device, &key, made.with_hubs, error)))
+    if (!make_plain(stay->device, &key, brief, &made.plain, error))
         return false;
+    if (key.has_hubs && !make_with_hubs(stay->device, &key, made.with_hubs, error)) {
+        stay->device->refuses_hubs = true;
+        return spmv_kernel_make(stay, brief, error);
+    }
 
     struct spmv_kernels *kept = malloc(sizeof *kept);
     if (!kept)

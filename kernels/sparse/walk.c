@@ -26,7 +26,7 @@ bool walk_is_solo(const struct device *device)
 /* NVIDIA's cards for data centres have over 160 KiB, of which OpenCL admits to 48. */
 bool walk_takes_hubs(const struct device *device)
 {
-    return device_is_for_data_centres(device);
+    return device_is_for_data_centres(device) && !device->refuses_hubs;
 }
 
 size_t walk_group_items(const struct device *device, int wish)
