@@ -236,13 +236,11 @@ bool backing_map(struct backing *backing, struct error *error)
     return segment_map(backing->slot.segment, error);
 }
 
-/* Through the descriptor, a new page is neither faulted in nor zeroed first. */
 void backing_write(const struct backing *backing, uint64_t offset, const void *bytes, size_t size)
 {
     const struct slot *slot = &backing->slot;
 
-    if (size > 0 &&
-        pwrite(slot->segment->fd, bytes, size, (off_t)(slot->offset + offset)) != (ssize_t)size)
+    if (!segment_write(slot->segment, slot->offset + offset, bytes, size))
         memcpy(backing_bytes(backing) + offset, bytes, size);
 }
 

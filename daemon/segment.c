@@ -11,6 +11,10 @@
 /* Giving back more pages than this takes long enough to be felt by other clients. */
 #define SLOW_CLOSE_BYTES (4 * MIB)
 
+#ifndef MADV_COLLAPSE
+#define MADV_COLLAPSE 25 /* from Linux 6.1 on */
+#endif
+
 struct disposal {
     uv_work_t work;
     struct segment segment;
@@ -75,6 +79,37 @@ bool segment_map(struct segment *segment, struct error *error)
     if (mapping == MAP_FAILED)
         return error_errno(error, ERROR_SYSTEM, "mapping %s", text_bytes(segment->size).text);
     segment->mapping = mapping;
+    return true;
+}
+
+/* This works even where huge pages are turned off for shared memory, but needs one page to exist.
+ */
+static void make_page_huge(const struct segment *segment, uint64_t offset)
+{
+    char *room = mmap(NULL, 2 * HUGE_PAGE_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    if (room == MAP_FAILED)
+        return;
+
+    char *page = room + -(uintptr_t)room % HUGE_PAGE_BYTES;
+    if (mmap(page, HUGE_PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, segment->fd,
+             (off_t)offset) == page)
+        madvise(page, HUGE_PAGE_BYTES, MADV_COLLAPSE);
+    munmap(room, 2 * HUGE_PAGE_BYTES);
+}
+
+bool segment_write(const struct segment *segment, uint64_t offset, const char *bytes, size_t size)
+{
+    for (size_t done = 0, step; done < size; done += step, offset += step) {
+        bool begins_page = size > LIMIT_SMALL_ARRAY_BYTES && offset % HUGE_PAGE_BYTES == 0 &&
+                           offset + HUGE_PAGE_BYTES <= segment->size;
+
+        step = begins_page ? 1 : MIN(size - done, HUGE_PAGE_BYTES - offset % HUGE_PAGE_BYTES);
+        if (pwrite(segment->fd, bytes + done, step, (off_t)offset) != (ssize_t)step)
+            return false;
+        if (begins_page)
+            make_page_huge(segment, offset);
+    }
     return true;
 }
 

@@ -27,5 +27,11 @@ bool segment_examine(struct segment *segment, int fd, struct inode *inode, struc
 
 bool segment_map(struct segment *segment, struct error *error);
 
+/*
+ * Through the descriptor, so that no new page is faulted in. A long write takes huge pages if it
+ * can, which halves its time. Any thread.
+ */
+bool segment_write(const struct segment *segment, uint64_t offset, const char *bytes, size_t size);
+
 /* No order may be using it. */
 void segment_close(struct server *server, struct segment *segment);

@@ -42,6 +42,19 @@ static enum channel_status failed_call(const char *what, struct error *error)
 
 /* Receiving */
 
+/*
+ * In proportion to what has arrived, whatever a header promises. If the message's end is in sight,
+ * little beyond it, since those bytes would have to be copied out again.
+ */
+static size_t growth_for(const struct channel *channel, size_t held)
+{
+    size_t missing = channel->in.scan.position - MIN(channel->in.scan.position, held);
+
+    if (missing > held / 2 && missing <= MIN(32 * held, 16 * MIB))
+        return missing + BUFFER_BYTES;
+    return MAX(BUFFER_BYTES, MIN(3 * held, 16 * MIB));
+}
+
 static bool make_room(struct channel *channel, struct error *error)
 {
     size_t held = channel_held(channel), least = channel->cipher ? CIPHER_RECORD_BYTES : 1;
@@ -54,8 +67,7 @@ static bool make_room(struct channel *channel, struct error *error)
     if (held + least <= channel->in.capacity)
         return true;
 
-    /* Grow with what has arrived, never with what a header promises. */
-    size_t capacity = held + MAX(BUFFER_BYTES, MIN(3 * held, 16 * MIB));
+    size_t capacity = held + growth_for(channel, held);
     char *bytes = realloc(channel->in.bytes, capacity);
     if (!bytes)
         return error_no_memory(error);

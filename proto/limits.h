@@ -6,6 +6,7 @@
 #define KIB ((size_t)1 << 10)
 #define MIB ((size_t)1 << 20)
 #define GIB ((size_t)1 << 30)
+#define HUGE_PAGE_BYTES (2 * MIB)
 
 #define PROTOCOL_VERSION 1
 

@@ -214,7 +214,7 @@ static void take_turn_reading(struct hcd *hcd, double deadline)
 
     hcd->has_reader = true;
     pthread_mutex_unlock(&hcd->lock);
-    if (!keep_vigil(&hcd->vigil, &watched, deadline)) {
+    if (sending || !keep_vigil(&hcd->vigil, &watched, deadline)) {
         if (sending || isfinite(deadline) || hcd->channel.cipher)
             poll_until(&watched, 1, deadline);
         else

@@ -3,7 +3,5 @@
 
 #include "kernels/runtime/device.h"
 
-#define HUGE_PAGE_BYTES (2 * MIB)
-
 /* A buffer for a device that works in host memory. It takes up whole huge pages. */
 cl_mem pages_buffer(const struct device *device, uint64_t bytes, cl_int *status);
