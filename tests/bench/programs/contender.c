@@ -53,3 +53,14 @@ void *contender_map(const char *fd_text, size_t bytes)
     require(memory != MAP_FAILED, "cannot map an array");
     return memory;
 }
+
+void contender_warm_pages(size_t bytes)
+{
+    char *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    require(memory != MAP_FAILED, "out of memory");
+    madvise(memory, bytes, MADV_HUGEPAGE);
+    for (size_t i = 0; i < bytes; i += 4096)
+        memory[i] = 1;
+    munmap(memory, bytes);
+}

@@ -28,3 +28,9 @@ void contender_serve(const char *description, void (*repeat)(void *context, size
 
 /* Maps the inherited memfd whose number is `fd_text`. */
 void *contender_map(const char *fd_text, size_t bytes);
+
+/*
+ * Touches and frees that much memory. A virtual machine may give pages that have been free for a
+ * while back to its host, and whoever meets those first would pay several times as much for them.
+ */
+void contender_warm_pages(size_t bytes);

@@ -22,6 +22,7 @@ static double upload(int64_t count)
     int64_t *elements = hcd_array_view(array).data;
     for (int64_t i = 0; i < count; i++)
         elements[i] = i;
+    contender_warm_pages(count * sizeof *elements);
 
     double start = contender_now();
     require(hcd_array_name(array, NAME, HCD_REPLACE, &error) == HCD_OK, error.message);
@@ -33,6 +34,8 @@ static double upload(int64_t count)
 
 static double download(int64_t count)
 {
+    contender_warm_pages(count * sizeof(int64_t));
+
     double start = contender_now();
     struct hcd_array *array = hcd_array_open(hcd, NAME, &error);
     struct hcd_lease *lease = array ? hcd_acquire(hcd_array_view(array), HCD_READ, &error) : NULL;

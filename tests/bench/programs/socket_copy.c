@@ -33,6 +33,8 @@ static bool send_all(const struct link *link, const char *source)
 
 static double receive_all(const struct link *link)
 {
+    contender_warm_pages(link->size);
+
     char *target = map_new(link->size);
     double start = contender_now();
 
