@@ -169,7 +169,10 @@ static void start_request(struct connection *connection, struct message *message
     }
     *message = (struct message){0};
     request_hold(request);
-    request_offload(request, request->message.size, decode, on_decoded);
+
+    /* Decoding copies no string, so its time goes with the number of values. */
+    request_offload(request, request->message.value_count * sizeof(msgpack_object), decode,
+                    on_decoded);
 }
 
 static void wake_resting(uv_idle_t *waker)

@@ -191,6 +191,7 @@ enum channel_status channel_frame(struct channel *channel, struct message *messa
     size_t size = channel->in.scan.position;
     *message = (struct message){.bytes = take_bytes(channel, size),
                                 .size = size,
+                                .value_count = channel->in.scan.values,
                                 .stream_end = channel->in.received - held + size};
     if (!message->bytes) {
         error_format(error, ERROR_OUT_OF_MEMORY, "no memory for a message of %zu bytes", size);

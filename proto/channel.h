@@ -15,7 +15,7 @@
 /* A received message. It owns its bytes, its values and its descriptors. */
 struct message {
     char *bytes;
-    size_t size;
+    size_t size, value_count;
     uint64_t stream_end; /* how much of the stream it and its predecessors take */
     msgpack_zone *zone;
     msgpack_object root;        /* set by message_decode; strings point into `bytes` */
