@@ -1,5 +1,6 @@
 """Life as a service: inherited sockets, readiness, stopping, and metrics."""
 
+import fcntl
 import http.client
 import os
 import re
@@ -23,8 +24,8 @@ def module_daemon(start_module_daemon):
 
 def activate(daemon, sockets, names="", **options):
     """Starts the daemon as systemd does: with the sockets from 3 up, and its pid in a variable."""
-    moved = " ".join(f"{3 + i}<&{100 + i} {100 + i}<&-" for i in range(len(sockets)))
-    fds = [os.dup2(each.fileno(), 100 + i) for i, each in enumerate(sockets)]
+    fds = [fcntl.fcntl(each, fcntl.F_DUPFD_CLOEXEC, 100) for each in sockets]
+    moved = " ".join(f"{3 + i}<&{fd} {fd}<&-" for i, fd in enumerate(fds))
     script = f'LISTEN_PID=$$ exec "$@" {moved}'
     words = ["-c", script, "-", daemon.programs / "hcd", *daemon.serve_arguments()]
     env = {"LISTEN_FDS": len(sockets), "LISTEN_FDNAMES": names} | options.pop("env", {})
