@@ -1,6 +1,6 @@
 # ViennaCL is only headers. Its CG runs on OpenCL, or on the host with OpenMP.
 find_path(VIENNACL_INCLUDE viennacl/linalg/cg.hpp)
-if(CMAKE_CXX_COMPILER AND VIENNACL_INCLUDE)
+if(CMAKE_CXX_COMPILER AND VIENNACL_INCLUDE AND NOT HCD_SANITIZE)
   find_package(OpenMP REQUIRED COMPONENTS CXX)
   add_executable(bench_viennacl_cg bench/programs/viennacl_cg.cpp)
   target_include_directories(bench_viennacl_cg SYSTEM PRIVATE ${VIENNACL_INCLUDE})
