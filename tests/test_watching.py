@@ -7,7 +7,9 @@ import re
 import shutil
 import socket
 import subprocess
+import tempfile
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -22,7 +24,9 @@ class Terminal:
     """A tmux server of its own, with a shell in it."""
 
     def __init__(self, daemon, columns, rows):
-        self.command = [shutil.which("tmux"), "-u", "-f", "/dev/null", "-S", daemon.folder / "tmux"]
+        # A socket is never used twice: its server still accepts for a moment after kill-server.
+        address = Path(tempfile.mkdtemp(dir=daemon.folder)) / "tmux"
+        self.command = [shutil.which("tmux"), "-u", "-f", "/dev/null", "-S", address]
         self.env = daemon.env | {"PATH": f"{BUILD / 'bin'}:{os.defpath}"}
         self.tmux("new-session", "-d", "-x", columns, "-y", rows, "PS1='ready> ' sh")
         self.shows("ready>")
