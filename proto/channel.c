@@ -389,8 +389,7 @@ static enum channel_status send_plain(struct channel *channel, size_t *sent, str
         header.msg_controllen = CMSG_SPACE(size);
     }
 
-    ssize_t count =
-        TEMP_FAILURE_RETRY(sendmsg(channel->socket, &header, MSG_NOSIGNAL | channel->out.flags));
+    ssize_t count = TEMP_FAILURE_RETRY(sendmsg(channel->socket, &header, MSG_NOSIGNAL));
     if (count < 0)
         return failed_call("writing to the connection", error);
     *sent = count;

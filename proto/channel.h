@@ -68,7 +68,6 @@ struct channel {
         size_t unsent;
         size_t unsent_fds;
         int failure; /* an errno from packing, which the next flush reports */
-        int flags;   /* for sendmsg: MSG_DONTWAIT lets a blocking socket block only to receive */
     } out;
 };
 

@@ -13,6 +13,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <time.h>
@@ -193,33 +194,27 @@ static void poll_until(struct pollfd *fds, size_t count, double deadline)
     ppoll(fds, count, &left, NULL);
 }
 
-/* Whether something came. */
-static bool keep_vigil(struct vigil *vigil, struct pollfd *watched, double deadline)
+static enum channel_status keep_vigil(struct hcd *hcd, double deadline, struct error *error)
 {
-    if (deadline <= clock_seconds() || !vigil_renew(vigil))
-        return false;
-    while (poll(watched, 1, 0) == 0)
-        if (!vigil_holds(vigil))
-            return false;
-    return true;
+    enum channel_status status = CHANNEL_AGAIN;
+
+    if (deadline > clock_seconds() && vigil_renew(&hcd->vigil))
+        while (status == CHANNEL_AGAIN && vigil_holds(&hcd->vigil))
+            status = channel_receive(&hcd->channel, error);
+    return status;
 }
 
-/* With nothing else to wait for, the reader sleeps in the receive itself and saves a poll. */
 static void take_turn_reading(struct hcd *hcd, double deadline)
 {
     bool sending = is_sending(hcd);
     struct pollfd watched = {hcd->channel.socket, sending ? POLLIN | POLLOUT : POLLIN, 0};
-    enum channel_status status = CHANNEL_AGAIN;
     struct error cause;
 
     hcd->has_reader = true;
     pthread_mutex_unlock(&hcd->lock);
-    if (sending || !keep_vigil(&hcd->vigil, &watched, deadline)) {
-        if (sending || isfinite(deadline) || hcd->channel.cipher)
-            poll_until(&watched, 1, deadline);
-        else
-            watched.revents = POLLIN;
-    }
+    enum channel_status status = sending ? CHANNEL_AGAIN : keep_vigil(hcd, deadline, &cause);
+    if (status == CHANNEL_AGAIN)
+        poll_until(&watched, 1, deadline);
     if (watched.revents & ~POLLOUT)
         status = channel_receive(&hcd->channel, &cause);
     pthread_mutex_lock(&hcd->lock);
@@ -285,7 +280,8 @@ struct hcd *connection_new(struct channel *channel, bool is_remote, struct error
     struct hcd *hcd = calloc(1, sizeof *hcd);
     pthread_condattr_t attributes;
 
-    if (!hcd || !forks_watch() || (hcd->nudge = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0) {
+    if (!hcd || !forks_watch() || ioctl(socket, FIONBIO, &(int){true}) < 0 ||
+        (hcd->nudge = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0) {
         error_format_errno(error, ERROR_SYSTEM, "setting up a connection");
         channel_close(channel);
         free(hcd);
@@ -303,7 +299,6 @@ struct hcd *connection_new(struct channel *channel, bool is_remote, struct error
     hcd->is_remote = is_remote;
     pthread_mutex_init(&hcd->mirrors.lock, NULL);
     channel_move(&hcd->channel, channel);
-    hcd->channel.out.flags = MSG_DONTWAIT;
     beacon_init(&hcd->beacon, socket);
     list_init(&hcd->announced);
     list_init(&hcd->orphans);

@@ -10,7 +10,6 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <unistd.h>
 
 #define PLAIN "tcp://"
@@ -56,7 +55,7 @@ static bool connect_within(int socket, const struct addrinfo *entry, double dead
         getsockopt(socket, SOL_SOCKET, SO_ERROR, &outcome, &(socklen_t){sizeof outcome}) < 0)
         return false;
     errno = outcome;
-    return outcome == 0 && ioctl(socket, FIONBIO, &(int){false}) == 0;
+    return outcome == 0;
 }
 
 /* Tries each address in turn. Returns the socket, or -1. */

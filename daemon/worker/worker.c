@@ -330,19 +330,14 @@ static double patience(struct worker *worker)
                                                                             : FOREVER;
 }
 
-/* Sends what is ready, sleeps until there is something to do, and does it. */
-static enum channel_status take_turn(struct worker *worker, struct error *error)
+/* Sleeps until there is something to do. CHANNEL_OK means that the daemon has written. */
+static enum channel_status await_work(struct worker *worker, bool is_sending, struct error *error)
 {
-    enum channel_status status = channel_flush(worker->channel, error);
-
-    if (status != CHANNEL_OK && status != CHANNEL_AGAIN)
-        return status;
     struct pollfd watched[] = {
-        {.fd = worker->channel->socket, .events = status == CHANNEL_OK ? POLLIN : POLLIN | POLLOUT},
+        {.fd = worker->channel->socket, .events = is_sending ? POLLIN | POLLOUT : POLLIN},
         {.fd = worker->wake, .events = POLLIN},
     };
-    bool is_awake = worker->device && pipeline_keeps_vigil(worker->pipeline);
-    double seconds = is_awake ? 0 : patience(worker);
+    double seconds = patience(worker);
     struct timespec timeout = {.tv_nsec = (long)(seconds * 1e9)};
     int ready = ppoll(watched, COUNT_OF(watched), seconds < 0 ? NULL : &timeout, NULL);
     eventfd_t wakings;
@@ -353,14 +348,30 @@ static enum channel_status take_turn(struct worker *worker, struct error *error)
     }
     if (watched[1].revents)
         eventfd_read(worker->wake, &wakings);
-    if (watched[0].revents & ~POLLOUT && (status = receive(worker, error)) != CHANNEL_AGAIN)
-        return status;
-    if (!worker->device)
-        return CHANNEL_AGAIN;
-    if (ready == 0 && !is_awake && pipeline_is_empty(worker->pipeline)) {
+    if (ready == 0 && pipeline_is_empty(worker->pipeline)) {
         memory_grow(worker->memory);
         send_usage(worker);
     }
+    return watched[0].revents & ~POLLOUT ? CHANNEL_OK : CHANNEL_AGAIN;
+}
+
+/* Sends what is ready, waits for something to do, and does it. */
+static enum channel_status take_turn(struct worker *worker, struct error *error)
+{
+    enum channel_status status = channel_flush(worker->channel, error);
+
+    if (status != CHANNEL_OK && status != CHANNEL_AGAIN)
+        return status;
+
+    /* In a vigil, trying to read is as cheap as asking whether there is anything. */
+    if (worker->device && pipeline_keeps_vigil(worker->pipeline))
+        status = CHANNEL_OK;
+    else
+        status = await_work(worker, status == CHANNEL_AGAIN, error);
+    if (status == CHANNEL_OK)
+        status = receive(worker, error);
+    if (status != CHANNEL_AGAIN || !worker->device)
+        return status;
     return send_answers(worker, error) ? CHANNEL_AGAIN : CHANNEL_FAILED;
 }
 
