@@ -1,10 +1,6 @@
 /*
  * A connection, and the exchanges in flight on it: each a request and its reply.
  *
- * Threads that wait share the work. One at a time is the reader, which sleeps on the socket and
- * delivers everyone's replies. Sending never blocks; while bytes are left over, someone also waits
- * for room. So the daemon is always read while anyone waits, and its back-pressure cannot deadlock.
- *
  * A connection lives until its last reference goes. Every exchange holds one.
  */
 #pragma once
@@ -59,6 +55,9 @@ msgpack_packer *request_init(struct request *request, const char *method, size_t
 struct hcd *connection_new(struct channel *channel, bool is_remote, struct error *error);
 struct hcd *connection_hold(struct hcd *hcd);
 void connection_drop(struct hcd *hcd);
+
+/* Whether it was made before a fork, by the parent. */
+bool connection_is_inherited(const struct hcd *hcd);
 
 /* Whether it goes over TCP, so that no descriptor can pass. */
 bool connection_is_over_tcp(const struct hcd *hcd);
