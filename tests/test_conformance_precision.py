@@ -125,6 +125,15 @@ def test_hard_inputs_meet_the_bound(target, sizes, hardship, rng):
         check_hardship(target, rng, "complex64", sizes[0], hardship)
 
 
+def test_a_huge_product_and_then_the_worst_roundings(target):
+    """Each later term is just under half a unit of the first, whose factors' last bits are set."""
+    n, k = 256 if target.device["class"] == "gpu" else 8, 64
+    a = np.full((n, k), 2.0**48, np.float32)
+    b = np.full((k, n), 2.0**48 * (1 - 2.0**-11), np.float32)
+    a[:, 0] = b[0] = 2.0**60 * (1 + 2049 * 2.0**-23)
+    check_product(target, a, b)
+
+
 def awkward_floats(rng, span, *shape):
     """Just above a power of two and near a tie at 11 bits, where a split loses the most."""
     units = 2**23 + 2**12 + rng.integers(-3, 4, shape) + 2**13 * rng.integers(2, size=shape)
@@ -192,6 +201,17 @@ def test_hard_halves(target, sizes, dtype, rng):
         case = Case(rng, dtype)
         a, b = (case.holding(converted(each, case.dtype)) for each in (a, b))
         case.check(target, "fd", "gemm", a=a, b=b, c=case.blank((m, n), dtype="float32"))
+
+
+def test_a_subnormal_half_counts_as_the_smallest_normal_one(target):
+    n, k = 256 if target.device["class"] == "gpu" else 8, 64
+    a, b = np.full((n, k), 2.0**-24), np.zeros((k, n))
+    b[0], b[1:16] = 1, 2.0**-15 * (1 - 2.0**-9)
+    c = Shared((n, n), "float32")
+    halves = {"a": Shared.of(a.astype(np.float16)), "b": Shared.of(b.astype(np.float16))}
+    path = target.run("gemm", **halves, c=c)["path"]
+    weights = np.maximum(a, 2.0**-14) @ (np.maximum(b, 2.0**-14) * (b != 0))
+    assert_within(c.array, a @ b, (k + 2) * 2.0**-24 * weights, path)
 
 
 @pytest.mark.parametrize("dtype", ["float32", *HALF])

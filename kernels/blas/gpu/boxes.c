@@ -16,6 +16,7 @@
 
 /* Coordinates have 32 bits, and must reach a block beyond the matrix. */
 #define LONGEST_SIDE (INT64_C(1) << 30)
+#define STRIDE_LIMIT ((INT64_C(1) << 40) / ELEMENT_BYTES)
 
 static const struct gait gait = {128, 256, 64, 1, 4};
 
@@ -53,7 +54,8 @@ static struct source source_of(cl_mem memory, struct matrix matrix, uint64_t *en
     struct source source = {memory, given, given, is_turned, false};
 
     if (given.column_stride == 1 && given.row_stride >= given.columns &&
-        given.row_stride % ALIGNMENT == 0 && given.offset % ALIGNMENT == 0)
+        given.row_stride < STRIDE_LIMIT && given.row_stride % ALIGNMENT == 0 &&
+        given.offset % ALIGNMENT == 0)
         return source;
     source.is_copied = true;
     source.readable.offset = (cl_long)(*end / ELEMENT_BYTES);

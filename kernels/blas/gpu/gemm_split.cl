@@ -248,6 +248,7 @@ INLINE void step_in_tf32(local const char *stage, uint warp, float sums[SUM_ROWS
     }
 }
 
+/* Summing in fours leaves room in the error bound for the bit that a widened piece has lost. */
 INLINE void step_in_plain(local const char *stage, uint warp, int lag,
                           float sums[SUM_ROWS][SUM_COLUMNS])
 {
@@ -262,13 +263,16 @@ INLINE void step_in_plain(local const char *stage, uint warp, int lag,
 #pragma unroll
         for (int j = 0; j < SUM_COLUMNS; j++) {
             int row = j / 2 * 8 + LANE % 4 * 2 + j % 2;
+            float terms[SUM_ROWS] = {0};
 
             *(float4 *)b =
                 *(local const float4 *)piece_floats(stage + PIECE_BYTES, row, k / 8, k / 4 % 2);
 #pragma unroll
             for (int i = 0; i < SUM_ROWS * 4; i++)
                 if (lag_admits(lag, row, k + i / 2))
-                    sums[i % 2][j] = fma(a[i % 2][i / 2], b[i / 2], sums[i % 2][j]);
+                    terms[i % 2] = fma(a[i % 2][i / 2], b[i / 2], terms[i % 2]);
+            sums[0][j] += terms[0];
+            sums[1][j] += terms[1];
         }
     }
 }
