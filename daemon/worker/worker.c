@@ -348,7 +348,7 @@ static enum channel_status await_work(struct worker *worker, bool is_sending, st
     }
     if (watched[1].revents)
         eventfd_read(worker->wake, &wakings);
-    if (ready == 0 && pipeline_is_empty(worker->pipeline)) {
+    if (ready == 0 && worker->device && pipeline_is_empty(worker->pipeline)) {
         memory_grow(worker->memory);
         send_usage(worker);
     }
