@@ -70,6 +70,9 @@ def test_solvers_on_trivial_and_broken_systems(client, name):
     assert not run(client, example(name), A=identity, b=0 * b)["x"].any()
     with refused("program_failed", "NaN", "line 1"):
         run(client, example(name), A=scipy.sparse.csr_matrix((4, 4)), b=b)
+    for too_large in (1e200 * b, b + np.inf):
+        with refused("program_failed", "NaN", "line 1"):
+            run(client, example(name), A=identity, b=too_large)
 
 
 def test_a_nan_in_the_matrix_is_no_success(client, load):

@@ -48,7 +48,7 @@ class Solver:
 def hcd_solver(client: Client, device: str, a: Matrix, b: Array, iterations: int) -> Solver:
     """The example, with its condition still evaluated, stopped after that many iterations."""
     source = (EXAMPLES / "cg.hsp").read_text()
-    source = source.replace("while rr > stop", "done = 0\nwhile rr > stop and done < iterations")
+    source = source.replace("while rr", "done = 0\nwhile done < iterations and rr")
     source = source.replace("rr = next", "rr = next; done = done + 1") + "param iterations\n"
     inputs = {"A": share(client, a), "b": client.share(Shared.of(b))}
     params = {"tol": 0, "iterations": iterations}
