@@ -5,10 +5,12 @@ import json
 import os
 import re
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
 import threading
+import time
 from pathlib import Path
 
 import numpy as np
@@ -100,6 +102,18 @@ def test_top_gives_the_terminal_back(terminal, key, status):
     assert "DEVICE" not in terminal.shows(r"hcd top\n+ready>")
     terminal.tmux("send-keys", "echo typed $?", "Enter")
     terminal.shows(rf"echo typed \$\?\ntyped {status}$")
+
+
+def test_top_can_be_left_while_the_daemon_hangs(daemon, terminal):
+    terminal.tmux("send-keys", "hcd top --interval 0.05; echo left with $?", "Enter")
+    terminal.shows("^DEVICE")
+    os.kill(daemon.pid, signal.SIGSTOP)
+    try:
+        time.sleep(0.3)  # until it has asked
+        terminal.tmux("send-keys", "q")
+        terminal.shows("^left with 0$")
+    finally:
+        os.kill(daemon.pid, signal.SIGCONT)
 
 
 def test_top_without_a_terminal(daemon):

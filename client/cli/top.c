@@ -167,6 +167,26 @@ static bool update(struct client *client, struct look *look, bool is_live, struc
     return is_shown;
 }
 
+static bool user_quits(void)
+{
+    return !screen_wait(0);
+}
+
+/* Until q is pressed, which also ends a wait for a daemon that does not answer. */
+static bool watch(struct client *client, struct look *look, double interval, struct error *error)
+{
+    bool is_shown = true;
+
+    screen_open();
+    hcd_interrupt_when(user_quits);
+    for (double pause = MIN(interval, FIRST_INTERVAL); is_shown && screen_wait(pause);
+         pause = interval)
+        is_shown = update(client, look, true, error);
+    hcd_interrupt_when(NULL);
+    screen_close();
+    return is_shown || error->code == ERROR_CANCELLED;
+}
+
 bool command_top(struct client *client, struct words words, struct error *error)
 {
     struct look look = {0};
@@ -175,12 +195,7 @@ bool command_top(struct client *client, struct words words, struct error *error)
 
     (void)words;
     if (goes_on && screen_is_possible() && !client_has(client, OPTION_JSON)) {
-        screen_open();
-        for (bool is_first = true;
-             goes_on && screen_wait(is_first ? MIN(interval, FIRST_INTERVAL) : interval);
-             is_first = false)
-            goes_on = update(client, &look, true, error);
-        screen_close();
+        goes_on = watch(client, &look, interval, error);
     } else if (goes_on) {
         poll(NULL, 0, (int)(1000 * interval));
         goes_on = update(client, &look, false, error);
