@@ -35,7 +35,7 @@ struct request *request_new(struct connection *connection, struct message *messa
 
 static void dispose(uv_work_t *work)
 {
-    message_close(&CONTAINER_OF(work, struct disposal, work)->message);
+    message_close_gently(&CONTAINER_OF(work, struct disposal, work)->message);
 }
 
 static void on_disposed(uv_work_t *work, int status)

@@ -201,16 +201,6 @@ enum channel_status channel_frame(struct channel *channel, struct message *messa
     return CHANNEL_OK;
 }
 
-bool message_decode(struct message *message, struct error *error)
-{
-    message->zone = msgpack_zone_new(4 * KIB);
-    if (!message->zone || msgpack_unpack(message->bytes, message->size, NULL, message->zone,
-                                         &message->root) != MSGPACK_UNPACK_SUCCESS)
-        return error_set(error, ERROR_OUT_OF_MEMORY, "no memory to decode a message of %zu bytes",
-                         message->size);
-    return true;
-}
-
 static size_t count_fd_marks(const msgpack_object *value)
 {
     const msgpack_object *mark = value_get(value, "fd");
@@ -264,16 +254,6 @@ enum channel_status channel_next(struct channel *channel, struct message *messag
     }
     channel_claim_fds(channel, message);
     return CHANNEL_OK;
-}
-
-void message_close(struct message *message)
-{
-    for (size_t i = 0; i < message->fd_count; i++)
-        if (message->fds[i] >= 0)
-            close(message->fds[i]);
-    msgpack_zone_free(message->zone);
-    free(message->bytes);
-    *message = (struct message){0};
 }
 
 /* Sending */

@@ -8,20 +8,10 @@
 
 #include "proto/error.h"
 #include "proto/list.h"
+#include "proto/message.h"
 #include "proto/scan.h"
 
 #include <msgpack.h>
-
-/* A received message. It owns its bytes, its values and its descriptors. */
-struct message {
-    char *bytes;
-    size_t size, value_count;
-    uint64_t stream_end; /* how much of the stream it and its predecessors take */
-    msgpack_zone *zone;
-    msgpack_object root;        /* set by message_decode; strings point into `bytes` */
-    int fds[LIMIT_MESSAGE_FDS]; /* set by channel_claim_fds; write -1 over one to keep it */
-    size_t fd_count;
-};
 
 struct queued_fd {
     int fd;
@@ -101,15 +91,12 @@ enum channel_status channel_next(struct channel *channel, struct message *messag
                                  struct error *error);
 
 /*
- * channel_next in its three steps, for those who decode large messages on another thread. Frame no
+ * The steps before and after message_decode, for those who decode on another thread. Frame no
  * further message before claiming this one's descriptors: one for each {"fd": true} in it.
  */
 enum channel_status channel_frame(struct channel *channel, struct message *message,
                                   struct error *error);
-bool message_decode(struct message *message, struct error *error);
 void channel_claim_fds(struct channel *channel, struct message *message);
-
-void message_close(struct message *message);
 
 /* Whatever is packed here is queued for sending. */
 static inline msgpack_packer *channel_packer(struct channel *channel)
