@@ -9,10 +9,13 @@
 #include "proto/tls.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <sys/resource.h>
 #include <sys/un.h>
 #include <unistd.h>
+
+#define TABLE_DESCRIPTORS 16384 /* 128 KiB of the kernel's memory */
 
 enum service { SERVICE_CLIENTS, SERVICE_METRICS };
 
@@ -244,12 +247,22 @@ static size_t raise_descriptor_limit(void)
     return limit.rlim_cur;
 }
 
+/* Once there are threads, each doubling of the kernel's table would stall the loop for 10 ms. */
+static void grow_descriptor_table(int any_fd, size_t limit)
+{
+    int last = fcntl(any_fd, F_DUPFD_CLOEXEC, (int)MIN(limit, TABLE_DESCRIPTORS) - 1);
+
+    if (last >= 0)
+        close(last);
+}
+
 void network_init(struct server *server, const struct systemd *systemd)
 {
     struct network *network = &server->network;
 
     *network = (struct network){
         .systemd = *systemd, .lock = -1, .descriptor_limit = raise_descriptor_limit()};
+    grow_descriptor_table(uv_backend_fd(&server->loop), network->descriptor_limit);
     list_init(&network->listeners);
     list_init(&network->scrapes);
     tokens_init(&network->tokens);
