@@ -2,6 +2,7 @@
 
 import json
 import math
+import statistics
 import subprocess
 from collections.abc import Iterator
 
@@ -17,7 +18,8 @@ def simulated(rig: Rig) -> Iterator[Row]:
     yield Row("Simulated: makespan", facts["makespan"], "s", "≤", 1.15, bound)
     yield Row("Simulated: round-robin's makespan", facts["round_robin"], "s", ">", 1.15, bound)
 
-    (short, cheap), *_, (long, dear) = facts["decision_seconds"]
+    short, long = facts["queued"]
+    cheap, dear = map(statistics.median, zip(*facts["decision_seconds"], strict=True))
     work = f"Simulated: a decision with {long:,} jobs queued"
     growth = round(math.log(long) / math.log(short), 2)
     yield Row(work, dear * 1e6, "µs", "≤", growth, (f"with {short:,}", cheap * 1e6))
