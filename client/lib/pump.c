@@ -148,11 +148,13 @@ static void poll_until(struct pollfd *fds, size_t count, double deadline)
 
 static enum channel_status keep_vigil(struct hcd *hcd, double deadline, struct error *error)
 {
-    enum channel_status status = CHANNEL_AGAIN;
+    enum channel_status status;
 
-    if (deadline > clock_seconds() && vigil_renew(&hcd->vigil))
-        while (status == CHANNEL_AGAIN && vigil_holds(&hcd->vigil))
-            status = channel_receive(&hcd->channel, error);
+    if (deadline <= clock_seconds() || !vigil_renew(&hcd->vigil))
+        return CHANNEL_AGAIN;
+    do
+        status = channel_receive(&hcd->channel, error);
+    while (status == CHANNEL_AGAIN && vigil_holds(&hcd->vigil));
     return status;
 }
 
