@@ -68,8 +68,6 @@ const struct engine *engine_get(enum procedure_id id);
 
 /* Memory */
 
-#define HUGE_PAGE_BYTES (2 * MIB)
-
 /*
  * Fails, with the numbers, beyond the grant or the device's largest allocation. The memory holds
  * anything. It may be freed while commands still use it, and freeing NULL does nothing.

@@ -9,7 +9,7 @@
 
 /*
  * c = alpha * a * transposed b + beta * c: the columns of both a and b run along k. a may have a
- * side if the call is a symm, and c always. c shares no element with a or b.
+ * side if the call is a symm, and c if it is a syrk. c shares no element with a or b.
  */
 struct product {
     cl_mem a_memory, b_memory, c_memory;
