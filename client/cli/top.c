@@ -175,13 +175,15 @@ static bool user_quits(void)
 /* Until q is pressed, which also ends a wait for a daemon that does not answer. */
 static bool watch(struct client *client, struct look *look, double interval, struct error *error)
 {
+    double pause = MIN(interval, FIRST_INTERVAL);
     bool is_shown = true;
 
     screen_open();
     hcd_interrupt_when(user_quits);
-    for (double pause = MIN(interval, FIRST_INTERVAL); is_shown && screen_wait(pause);
-         pause = interval)
+    while (is_shown && screen_wait(pause)) {
         is_shown = update(client, look, true, error);
+        pause = interval;
+    }
     hcd_interrupt_when(NULL);
     screen_close();
     return is_shown || error->code == ERROR_CANCELLED;
