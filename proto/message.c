@@ -7,7 +7,7 @@
 /* All its values fit in the zone's first chunk. */
 static size_t zone_bytes(const struct message *message)
 {
-    return MAX(4 * KIB, message->value_count * sizeof(msgpack_object));
+    return MAX(message->value_count, 16) * sizeof(msgpack_object);
 }
 
 bool message_decode(struct message *message, struct error *error)
