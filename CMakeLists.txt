@@ -3,6 +3,7 @@ project(hcd VERSION 0.1.0 LANGUAGES C)
 
 option(HCD_WERROR "Treat warnings as errors" $ENV{HCD_WERROR})
 option(HCD_TESTS "Build the tests and benchmarks" OFF)
+option(HCD_LTO "Optimise the daemon and libhcd across files, with GCC" ON)
 set(HCD_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -32,6 +33,13 @@ if(HCD_SANITIZE)
   set(CMAKE_C_FLAGS_RELWITHDEBINFO "-O1 -g1") # enough for reports, and quicker to build
   add_compile_options(-fsanitize=${HCD_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${HCD_SANITIZE})
+endif()
+
+# Targets with the property HCD_WHOLE_PROGRAM are optimised across files, which takes seconds. The
+# rest link the plain code of the same objects.
+if(HCD_LTO AND CMAKE_C_COMPILER_ID STREQUAL GNU AND NOT HCD_SANITIZE)
+  add_compile_options("$<$<COMPILE_LANGUAGE:C>:-flto;-ffat-lto-objects>")
+  add_link_options($<IF:$<BOOL:$<TARGET_PROPERTY:HCD_WHOLE_PROGRAM>>,-flto=auto,-fno-lto>)
 endif()
 
 if(SKBUILD)

@@ -9,7 +9,7 @@ target_link_libraries(libhcd PRIVATE hcd_client)
 target_include_directories(libhcd INTERFACE include)
 target_link_options(libhcd PRIVATE LINKER:--version-script=${exports} LINKER:-Bsymbolic-functions)
 set_target_properties(libhcd PROPERTIES
-  OUTPUT_NAME hcd VERSION 1.0.0 SOVERSION 1 LINK_DEPENDS ${exports})
+  OUTPUT_NAME hcd VERSION 1.0.0 SOVERSION 1 LINK_DEPENDS ${exports} HCD_WHOLE_PROGRAM ON)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
 list(FILTER cli_sources EXCLUDE REGEX "/submit\\.c$")

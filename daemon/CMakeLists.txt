@@ -7,6 +7,7 @@ target_link_libraries(hcd_daemon PUBLIC hcd_fleet hcd_scheduler hcd_settings hcd
 
 add_executable(hcd main.c)
 target_link_libraries(hcd PRIVATE hcd_daemon hcd_cli)
+set_target_properties(hcd PROPERTIES HCD_WHOLE_PROGRAM ON)
 add_dependencies(hcd hcd-worker)
 
 if(HCD_TESTS)
