@@ -3,14 +3,6 @@
 
 #include "scheduler/plans/plan.h"
 
-/* A call's axes from the outermost loop to the innermost: the split axis first, sums last. Those
- * that must not be cut are left out. */
-struct axes {
-    int order[LIMIT_AXES];
-    int count;
-    int free_count; /* of those that are not summed over */
-};
-
 struct axes axes_of(const struct call *call);
 
 /* The call over one tile of its iteration space. */

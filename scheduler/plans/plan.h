@@ -29,9 +29,18 @@ struct offer {
     uint64_t number;        /* differs from that of any other offer */
 };
 
+/* A call's axes from the outermost loop to the innermost: the split axis first, sums last. Those
+ * that must not be cut are left out. */
+struct axes {
+    int order[LIMIT_AXES];
+    int count;
+    int free_count; /* of those that are not summed over */
+};
+
 /* Progress through the tiles of one call. */
 struct walk {
     bool has_tile; /* `origin` and `size` hold a tile that has been given out */
+    struct axes axes;
     int64_t origin[LIMIT_AXES], size[LIMIT_AXES];
     int64_t largest[LIMIT_AXES]; /* the tile that fits the device's memory */
     uint64_t series;

@@ -14,10 +14,8 @@
 /* The innermost level that has more left, or -1. */
 static int unfinished_level(const struct walk *walk, const struct call *call)
 {
-    struct axes axes = axes_of(call);
-
-    for (int level = axes.count - 1; level >= 0 && walk->has_tile; level--) {
-        int axis = axes.order[level];
+    for (int level = walk->axes.count - 1; level >= 0 && walk->has_tile; level--) {
+        int axis = walk->axes.order[level];
 
         if (walk->origin[axis] + walk->size[axis] < call->extents[axis])
             return level;
@@ -29,24 +27,25 @@ static int unfinished_level(const struct walk *walk, const struct call *call)
 static void place_tile(struct walk *walk, const struct call *call, const struct offer *offer,
                        int level, struct range range)
 {
-    struct axes axes = axes_of(call);
+    const struct axes *axes = &walk->axes;
     int64_t granule = fit_granule(offer->device);
 
     if (!walk->has_tile) {
+        walk->axes = axes_of(call);
         fit_largest(call, offer, walk->largest);
         memcpy(walk->size, walk->largest, sizeof walk->size);
         walk->series = offer->number;
         walk->has_tile = true;
     }
-    for (int inner = level; inner < axes.count; inner++) {
-        int axis = axes.order[inner];
+    for (int inner = level; inner < axes->count; inner++) {
+        int axis = axes->order[inner];
         int64_t left = inner == level ? range.count : call->extents[axis];
 
         walk->origin[axis] = inner == level ? range.start : 0;
-        walk->size[axis] = inner < axes.free_count ? fit_evenly(left, walk->largest[axis], granule)
-                                                   : MIN(left, walk->largest[axis]);
+        walk->size[axis] = inner < axes->free_count ? fit_evenly(left, walk->largest[axis], granule)
+                                                    : MIN(left, walk->largest[axis]);
     }
-    if (level < axes.free_count)
+    if (level < axes->free_count)
         fit_time(call, offer, level, walk->size);
 }
 
@@ -59,7 +58,7 @@ static void continue_sum(struct call *call)
 
 static void make_task(const struct walk *walk, const struct call *call, struct task *task)
 {
-    struct axes axes = axes_of(call);
+    struct axes axes = walk->axes;
 
     task->call = tile_call(call, walk->origin, walk->size);
     memcpy(task->origin, walk->origin, sizeof task->origin);
@@ -111,7 +110,7 @@ static void tiles_next(struct pass *pass, struct lane *lane, const struct offer 
         return;
     }
     place_tile(walk, &pass->call, offer, 0, bands_next(pass, lane, fit_granule(offer->device)));
-    bands_take(pass, lane, walk->size[axes_of(&pass->call).order[0]]);
+    bands_take(pass, lane, walk->size[walk->axes.order[0]]);
     make_task(walk, &pass->call, task);
 }
 
