@@ -102,6 +102,24 @@ element element_scale(element factor, element a)
     return COMPLEX && element_equals(factor, 1) ? a : element_mul(factor, a);
 }
 
+/* Adding to it changes nothing, not even a zero's sign. */
+#define EMPTY_SUM ((element)(-(real)0))
+
+/*
+ * sum + factor * a, which rounds alike wherever it stands. Left to itself, a compiler fuses one of
+ * two products, and not the same in every copy of an unrolled loop.
+ */
+element element_add_scaled(element sum, element factor, element a)
+{
+#if COMPLEX
+    if (element_equals(factor, 1))
+        return sum + a;
+    return fma(factor.xx, a, fma(factor.yy, (element)(-a.y, a.x), sum));
+#else
+    return fma(factor, a, sum);
+#endif
+}
+
 /* *c = alpha * sum + beta * *c, where a beta of zero never reads *c. */
 void element_update(global element *c, element alpha, element sum, element beta)
 {

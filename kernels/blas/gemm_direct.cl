@@ -31,8 +31,9 @@ kernel void gemm_direct(global const element *a_memory, struct matrix a_batch,
             sum = element_mad(matrix_read_any(a_memory, a, row, k),
                               matrix_read(b_memory, b, column, k), sum);
     }
-    sum = element_scale(alpha, sum);
+    sum = element_add_scaled(EMPTY_SUM, alpha, sum);
     if (!element_equals(beta, 0))
-        sum += element_scale(beta, matrix_tidy(c, row, column, matrix_load(c_memory, c, index)));
+        sum = element_add_scaled(sum, beta,
+                                 matrix_tidy(c, row, column, matrix_load(c_memory, c, index)));
     matrix_store(c_memory, c, index, matrix_tidy(c, row, column, sum));
 }

@@ -124,7 +124,7 @@ INLINE void strip_update(global element *memory, struct matrix c, struct strip s
 
 #pragma unroll
     for (int i = 0; i < STRIP_MAX; i++)
-        results[i] = i < strip.count ? element_scale(alpha, sums[i]) : (element)0;
+        results[i] = i < strip.count ? element_add_scaled(EMPTY_SUM, alpha, sums[i]) : (element)0;
     if (!element_equals(beta, 0)) {
 #pragma unroll
         for (int i = 0; i < STRIP_MAX; i++) {
@@ -133,8 +133,8 @@ INLINE void strip_update(global element *memory, struct matrix c, struct strip s
                               ? matrix_load(memory, c, first + column * c.column_stride)
                               : (element)0;
 
-            results[i] +=
-                element_scale(beta, matrix_tidy(c, strip.row, strip.column + column, old));
+            results[i] = element_add_scaled(results[i], beta,
+                                            matrix_tidy(c, strip.row, strip.column + column, old));
         }
     }
     strip_write(memory, c, first, strip, span, results);
