@@ -518,12 +518,16 @@ static void check_rounding(struct rig *rig, enum dtype dtype, struct batch size,
     unsigned char *result = run(rig, &problem);
     struct dense a = dense_of(&problem, GEMM_A, NULL, false),
                  b = dense_of(&problem, GEMM_B, NULL, true);
-    for (int64_t i = 0; i < size.m; i++)
-        for (int64_t j = 0; j < size.n; j++)
-            sample_set(c, i, j,
-                       params->alpha.re *
-                               (double)dot(row_of(&a, i), row_of(&b, j), size.k, false).re +
-                           params->beta.re * sample_get(c, c->bytes, i, j));
+    for (int64_t i = 0; i < size.m; i++) {
+        for (int64_t j = 0; j < size.n; j++) {
+            double value =
+                params->alpha.re * (double)dot(row_of(&a, i), row_of(&b, j), size.k, false).re;
+
+            if (params->beta.re != 0) /* adding a zero would lose the sign of another */
+                value += params->beta.re * creal(sample_get(c, c->bytes, i, j));
+            sample_set(c, i, j, value);
+        }
+    }
     sample_assert_held(rig, c, "c");
     free(a.entries);
     free(b.entries);
