@@ -8,9 +8,9 @@
 /* A matrix with a side shorter than this would leave most of a turned tile empty. */
 #define THIN_SIDE 8
 
-/* Tiles on a CPU: one, and the pages that it touches, should fit in L2 and the TLB. */
-#define CPU_TURN_ROWS 1024
-#define CPU_TURN_WIDTH_BYTES 256
+/* Tiles on a CPU fit in L2. Each row and column lies on another page, so they are nearly square. */
+#define CPU_TURN_BYTES (256 * KIB)
+#define CPU_TURN_SIDE 256
 #define CPU_EXCHANGE_SIDE 64
 #define CPU_COPY_BYTES 65536
 
@@ -48,6 +48,11 @@ struct shape {
     int sector; /* the elements that a GPU writes at once */
 };
 
+static int turned_rows(struct shape shape)
+{
+    return (int)(CPU_TURN_BYTES / shape.side / shape.size);
+}
+
 static struct shape shape_for(const struct device *device, enum dtype dtype)
 {
     int size = (int)dtype_size(dtype);
@@ -55,7 +60,7 @@ static struct shape shape_for(const struct device *device, enum dtype dtype)
     int64_t tile_bytes = (int64_t)MIN(GPU_TILE_BYTES, device->info.local_memory_bytes / 3 * 2);
 
     if (device_is_cpu(device))
-        return (struct shape){true, size, 1, CPU_TURN_WIDTH_BYTES / size, 1};
+        return (struct shape){true, size, 1, CPU_TURN_SIDE, 1};
     if (size * GPU_SIDE * GPU_SIDE == GPU_TILE_BYTES)
         shape.items *= 2;
     while (shape.items > 1 && (uint64_t)shape.items > device->info.max_work_group)
@@ -85,7 +90,7 @@ static cl_kernel get_kernel(struct device *device, struct shape shape, enum meth
 
     text_append(recipe.options, sizeof recipe.options,
                 "-DELEMENT_BYTES=%d -DITEMS=%d -DSIDE=%d -DSECTOR=%d -DTURN_ROWS=%d", shape.size,
-                shape.items, shape.side, shape.sector, CPU_TURN_ROWS);
+                shape.items, shape.side, shape.sector, turned_rows(shape));
     program = program_get(device, &recipe, error);
     return program ? program_kernel(program, names[method], error) : NULL;
 }
@@ -184,7 +189,7 @@ static void cut_tiles(struct move *move, struct shape shape, enum method method)
     if (method == METHOD_COPY)
         cut_copy(move, shape);
     else if (shape.is_cpu && method == METHOD_TURN)
-        move->tile_rows = CPU_TURN_ROWS;
+        move->tile_rows = turned_rows(shape);
     else if (shape.is_cpu)
         move->tile_rows = move->tile_columns = CPU_EXCHANGE_SIDE;
     move->tiles_down = CEIL_DIV(move->rows, move->tile_rows);

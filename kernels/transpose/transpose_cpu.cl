@@ -103,13 +103,19 @@ INLINE void turn_square(element *to, global const element *from, long stride)
         ((struct loose_quad *)(to + i * (LINE + SIDE)))->value = square[i];
 }
 
-/* Reads `count` runs of that length, which become the columns of `rows` from `column` on. */
+/*
+ * Reads `count` runs of that length, which become the columns of `rows` from `column` on. They are
+ * too short for hardware to foresee, so the next ones are fetched meanwhile.
+ */
 INLINE void turn_runs(turned_row *rows, int column, global const element *from, long stride,
                       int count, int length)
 {
     int row = 0;
 
     for (; count == RUNS && row + LINE <= length; row += LINE) {
+#pragma unroll
+        for (int i = RUNS; i < 2 * RUNS; i++)
+            fetch_to_l2(from + i * stride + row);
 #pragma unroll
         for (int i = 0; i < RUNS; i += QUAD)
 #pragma unroll
