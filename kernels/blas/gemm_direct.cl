@@ -1,13 +1,23 @@
 /* GEMM straight from the operands: one work-item for each element of c. b comes transposed. */
 
-kernel void gemm_direct(global const element *a_memory, struct matrix a_batch,
-                        global const element *b_memory, struct matrix b_batch,
-                        global element *c_memory, struct matrix c, element alpha, element beta,
-                        long count)
+/* One argument for them all, since a driver's work for each shows in the time of a tiny job. */
+struct task {
+    union {
+        element value;
+        ulong room[2];
+    } alpha, beta;
+    struct matrix a, b, c;
+    long count;
+};
+
+kernel void gemm_direct(global const element *a_memory, global const element *b_memory,
+                        global element *c_memory, struct task task)
 {
+    struct matrix c = task.c;
+    element alpha = task.alpha.value, beta = task.beta.value;
     long item = group_index() * get_local_size(0) + get_local_id(0);
 
-    if (item >= count * c.rows * c.columns)
+    if (item >= task.count * c.rows * c.columns)
         return;
 
     /* Neighbouring work-items write neighbouring elements. */
@@ -16,7 +26,7 @@ kernel void gemm_direct(global const element *a_memory, struct matrix a_batch,
     long member = item / length / lines, line = item / length % lines;
     long row = by_rows ? line : item % length, column = by_rows ? item % length : line;
     long index = matrix_index(c, row, column) + member * c.batch_stride;
-    struct matrix a = matrix_member(a_batch, member), b = matrix_member(b_batch, member);
+    struct matrix a = matrix_member(task.a, member), b = matrix_member(task.b, member);
     element sum = 0;
 
     if (!matrix_stores(c, row, column))
