@@ -60,6 +60,19 @@ static const char stand_in_cl[] =
     "                    packed(scratch, a, row, k) * packed(scratch, b, column * REALS + j, k);\n"
     "        element_update(memory + matrix_index(c, row, column), alpha, sum.whole, beta);\n"
     "    }\n"
+    "}\n"
+    "CREW_KERNEL void solve(global const float *t_memory, struct matrix t, global float "
+    "*x_memory,\n"
+    "    struct matrix x, float alpha, int is_unit, global char *scratch, struct panel x_panel,\n"
+    "    struct panel t_panel, ulong progress_byte)\n"
+    "{\n"
+    "    global float *row = x_memory + matrix_index(x, get_global_id(0), 0);\n"
+    "    for (long i = 0; get_global_id(0) < x.rows && i < x.columns; i++) {\n"
+    "        float rest = row[i];\n"
+    "        for (long k = 0; k < i; k++)\n"
+    "            rest -= t_memory[matrix_index(t, i, k)] * as_float(as_uint(row[k]) & MASK);\n"
+    "        row[i] = rint(rest / t_memory[matrix_index(t, i, i)]);\n"
+    "    }\n"
     "}\n";
 
 /* Small integers, so that every path gives the same bits. */
@@ -77,7 +90,7 @@ static struct rig *gpu_rig(void **state)
     return rig;
 }
 
-static struct tensor_path stand_in(struct rig *rig, enum dtype dtype, unsigned mask)
+static struct tensor_path stand_in(struct rig *rig, enum dtype dtype, unsigned mask, bool solves)
 {
     static const struct packing packing = {16, 8 * KIB};
     static const char *const names[ROLE_COUNT] = {
@@ -103,13 +116,15 @@ static struct tensor_path stand_in(struct rig *rig, enum dtype dtype, unsigned m
         fail_msg("%s", error.message);
     for (int role = 0; role < ROLE_COUNT; role++)
         path.kernel.roles[role] = names[role] ? program_kernel(program, names[role], &error) : NULL;
+    if (solves)
+        path.kernel.roles[ROLE_SOLVE] = program_kernel(program, "solve", &error);
     return path;
 }
 
 /* Skips the test where the stand-in does not run. */
 static struct micro_kernel exact_stand_in(struct rig *rig)
 {
-    return stand_in(rig, DTYPE_FLOAT32, UINT32_MAX).kernel;
+    return stand_in(rig, DTYPE_FLOAT32, UINT32_MAX, false).kernel;
 }
 
 static float get(const struct sample *sample, int64_t row, int64_t column)
@@ -365,14 +380,18 @@ static void multiplies_a_packed_triangle_in_place(void **state)
 static void self_test_notices_lost_bits(void **state)
 {
     struct rig *rig = gpu_rig(state);
-    struct tensor_path sound = stand_in(rig, DTYPE_COMPLEX64, UINT32_MAX);
-    struct tensor_path only_tf32 = stand_in(rig, DTYPE_FLOAT32, 0xffffe000);
     struct error error;
 
-    assert_true(self_test(rig->device, &sound, true, &error));
-    assert_true(self_test(rig->device, &only_tf32, false, &error));
-    assert_false(self_test(rig->device, &only_tf32, true, &error));
-    assert_non_null(strstr(error.message, "the self-test found"));
+    for (int solves = 0; solves < 2; solves++) {
+        enum dtype dtype = solves ? DTYPE_FLOAT32 : DTYPE_COMPLEX64;
+        struct tensor_path sound = stand_in(rig, dtype, UINT32_MAX, solves);
+        struct tensor_path only_tf32 = stand_in(rig, DTYPE_FLOAT32, 0xffffe000, solves);
+
+        assert_true(self_test(rig->device, &sound, true, &error));
+        assert_true(self_test(rig->device, &only_tf32, false, &error));
+        assert_false(self_test(rig->device, &only_tf32, true, &error));
+        assert_non_null(strstr(error.message, "the self-test found"));
+    }
 }
 
 /* A product of 200 rows, one of whose inputs is `corner` while the others lie between 1 and 9. */
@@ -441,6 +460,25 @@ static void uses_tensor_cores(void **state)
         skip();
 }
 
+static void solves_on_tensor_cores(void **state)
+{
+    static const enum dtype dtypes[] = {DTYPE_FLOAT32, DTYPE_FLOAT64};
+    static const enum precision precisions[] = {PRECISION_AUTO, PRECISION_FAST};
+    struct rig *rig = *state;
+
+    if (rig->device->nvidia_capability != HOPPER)
+        skip();
+    for (int i = 0; i < 4; i++) {
+        struct call call = {
+            .op = OP_TRSM, .dtype = dtypes[i / 2], .params.precision = precisions[i % 2]};
+        struct tensor_path path;
+
+        tensor_paths_prepare(rig->device, &call);
+        assert_true(tensor_path_get(rig->device, &call, FEED_PANELS, &path));
+        assert_non_null(path.kernel.roles[ROLE_SOLVE]);
+    }
+}
+
 static void retargets_only_marked_ptx(void **state)
 {
     static const char marked[] = ".target sm_90, texmode_independent\n//sm_90a a;\n//sm_90a b;\n";
@@ -466,6 +504,7 @@ int main(void)
         cmocka_unit_test(multiplies_a_packed_triangle_in_place),
         cmocka_unit_test(self_test_notices_lost_bits),
         cmocka_unit_test(uses_tensor_cores),
+        cmocka_unit_test(solves_on_tensor_cores),
         cmocka_unit_test(retargets_only_marked_ptx),
     };
 

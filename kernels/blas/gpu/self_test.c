@@ -1,5 +1,7 @@
 #include "kernels/blas/gpu/self_test.h"
 
+#include "kernels/blas/gpu/panels.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -14,11 +16,16 @@
 #define B_OFFSET (A_OFFSET + SIDE * DEPTH_PITCH)
 #define ELEMENTS (B_OFFSET + DEPTH * SIDE_PITCH)
 
+/* A solve has x where c is, and its triangle after that. */
+_Static_assert(SIDE *DEPTH_PITCH <= A_OFFSET && A_OFFSET + DEPTH * DEPTH_PITCH <= ELEMENTS,
+               "no room");
+
 struct trial {
     struct device device; /* shares only the context and the programs with the real one */
     struct tensor_path path;
     enum dtype dtype;
     int reals; /* in an element */
+    bool is_precise;
     cl_mem memory;
     int a[SIDE][DEPTH][2], b[SIDE][DEPTH][2];
     union {
@@ -26,6 +33,13 @@ struct trial {
         float floats[2 * ELEMENTS];
         double doubles[2 * ELEMENTS];
     };
+};
+
+/* A problem whose exact result is known. */
+struct exercise {
+    void (*fill)(struct trial *trial);
+    bool (*enqueue)(struct trial *trial, struct launch *launch, struct error *error);
+    bool (*check)(const struct trial *trial, struct error *error);
 };
 
 /* Integers, so small that every sum is exact in any order. The wide ones have 13 bits. */
@@ -50,13 +64,28 @@ static void store(struct trial *trial, int index, int value)
         trial->floats[index] = (float)value;
 }
 
+static bool expect(const struct trial *trial, int index, int exact, struct error *error)
+{
+    double found = dtype_is_double(trial->dtype) ? trial->doubles[index] : trial->floats[index];
+
+    return found == exact || error_set(error, ERROR_DEVICE_FAILED,
+                                       "the self-test found %g at %d, not %d", found, index, exact);
+}
+
+static struct matrix by_rows(enum dtype dtype, int offset, int rows, int columns, int pitch)
+{
+    return matrix_from(&(struct view){dtype, 2, offset, {rows, columns}, {pitch, 1}}, false);
+}
+
+/* A product */
+
 /* The wide inputs lie at even k in a and odd k in b: two low parts never meet. */
-static void fill(struct trial *trial, bool is_precise)
+static void fill_product(struct trial *trial)
 {
     for (int i = 0; i < SIDE * DEPTH * trial->reals; i++) {
         int part = i % trial->reals, k = i / trial->reals % DEPTH, row = i / trial->reals / DEPTH;
-        int a = input(2 * i, is_precise && k % 2 == 0),
-            b = input(2 * i + 1, is_precise && k % 2 == 1);
+        int a = input(2 * i, trial->is_precise && k % 2 == 0);
+        int b = input(2 * i + 1, trial->is_precise && k % 2 == 1);
 
         trial->a[row][k][part] = a;
         trial->b[row][k][part] = b;
@@ -65,42 +94,9 @@ static void fill(struct trial *trial, bool is_precise)
     }
 }
 
-static bool check_real(const struct trial *trial, int row, int column, int part,
-                       struct error *error)
-{
-    int index = (row * SIDE_PITCH + column) * trial->reals + part;
-    double found = dtype_is_double(trial->dtype) ? trial->doubles[index] : trial->floats[index];
-    int exact = 0;
-
-    for (int k = 0; k < DEPTH; k++) {
-        const int *a = trial->a[row][k], *b = trial->b[column][k];
-
-        exact += a[0] * b[part] + a[1] * (part ? b[0] : -b[1]);
-    }
-    if (found == exact)
-        return true;
-    return error_set(error, ERROR_DEVICE_FAILED, "the self-test found %g at (%d, %d), not %d",
-                     found, row, column, exact);
-}
-
-static bool check(const struct trial *trial, struct error *error)
-{
-    for (int i = 0; i < SIDE * SIDE * trial->reals; i++)
-        if (!check_real(trial, i / SIDE % SIDE, i % SIDE, i / (SIDE * SIDE), error))
-            return false;
-    return true;
-}
-
-static struct matrix by_rows(enum dtype dtype, int offset, int rows, int columns, int pitch)
-{
-    return matrix_from(&(struct view){dtype, 2, offset, {rows, columns}, {pitch, 1}}, false);
-}
-
-static bool multiply(struct trial *trial, struct error *error)
+static bool enqueue_product(struct trial *trial, struct launch *launch, struct error *error)
 {
     enum dtype dtype = trial->dtype, sum_dtype = dtype_is_half(dtype) ? DTYPE_FLOAT32 : dtype;
-    struct call call = {.op = OP_GEMM, .dtype = dtype};
-    struct launch launch = {.device = &trial->device, .call = &call, .scratch_bytes = UINT64_MAX};
     struct product product = {
         .a_memory = trial->memory,
         .b_memory = trial->memory,
@@ -112,13 +108,78 @@ static bool multiply(struct trial *trial, struct error *error)
         .beta = element_from(dtype, (struct scalar){.re = 0}),
         .count = 1,
     };
-    double seconds;
-    bool is_enqueued = trial->path.feeder.enqueue(&launch, &trial->path.kernel, &product, error) &&
-                       launch_read(&launch, trial->memory, 0, (size_t)A_OFFSET * dtype_size(dtype),
-                                   trial->doubles, error);
 
-    return launch_finish(&launch, &seconds, error) && is_enqueued;
+    return trial->path.feeder.enqueue(launch, &trial->path.kernel, &product, error);
 }
+
+static bool check_product(const struct trial *trial, struct error *error)
+{
+    for (int i = 0; i < SIDE * SIDE * trial->reals; i++) {
+        int row = i / SIDE % SIDE, column = i % SIDE, part = i / (SIDE * SIDE), exact = 0;
+
+        for (int k = 0; k < DEPTH; k++) {
+            const int *a = trial->a[row][k], *b = trial->b[column][k];
+
+            exact += a[0] * b[part] + a[1] * (part ? b[0] : -b[1]);
+        }
+        if (!expect(trial, (row * SIDE_PITCH + column) * trial->reals + part, exact, error))
+            return false;
+    }
+    return true;
+}
+
+/* A solve, in which every step of substitution gives integers */
+
+static int triangle_entry(int row, int k)
+{
+    if (k == row)
+        return row % 2 ? 2 : -1;
+    return input(2 * (row * DEPTH + k) + 1, false);
+}
+
+static int unknown(const struct trial *trial, int row, int k)
+{
+    return input(2 * (row * DEPTH + k), trial->is_precise);
+}
+
+static void fill_solve(struct trial *trial)
+{
+    for (int i = 0; i < DEPTH * DEPTH; i++)
+        store(trial, A_OFFSET + i / DEPTH * DEPTH_PITCH + i % DEPTH,
+              triangle_entry(i / DEPTH, i % DEPTH));
+    for (int i = 0; i < SIDE * DEPTH; i++) {
+        int row = i / DEPTH, column = i % DEPTH, sum = 0;
+
+        for (int k = 0; k <= column; k++)
+            sum += triangle_entry(column, k) * unknown(trial, row, k);
+        store(trial, row * DEPTH_PITCH + column, sum);
+    }
+}
+
+static bool enqueue_solve(struct trial *trial, struct launch *launch, struct error *error)
+{
+    struct triangle triangle = {
+        .t_memory = trial->memory,
+        .x_memory = trial->memory,
+        .t = by_rows(trial->dtype, A_OFFSET, DEPTH, DEPTH, DEPTH_PITCH),
+        .x = by_rows(trial->dtype, 0, SIDE, DEPTH, DEPTH_PITCH),
+        .alpha = element_from(trial->dtype, (struct scalar){.re = 1}),
+        .solves = true,
+    };
+
+    return panels_enqueue_triangle(launch, &trial->path.kernel, &triangle, error);
+}
+
+static bool check_solve(const struct trial *trial, struct error *error)
+{
+    for (int i = 0; i < SIDE * DEPTH; i++)
+        if (!expect(trial, i / DEPTH * DEPTH_PITCH + i % DEPTH,
+                    unknown(trial, i / DEPTH, i % DEPTH), error))
+            return false;
+    return true;
+}
+
+/* Running one */
 
 static bool open_trial(struct trial *trial, const struct micro_kernel *kernel, struct error *error)
 {
@@ -148,9 +209,24 @@ static void close_trial(struct trial *trial)
     free(trial);
 }
 
+static bool run(struct trial *trial, struct exercise exercise, struct error *error)
+{
+    struct call call = {.op = OP_GEMM, .dtype = trial->dtype};
+    struct launch launch = {.device = &trial->device, .call = &call, .scratch_bytes = UINT64_MAX};
+    size_t result_bytes = (size_t)A_OFFSET * dtype_size(trial->dtype);
+    double seconds;
+    bool is_enqueued = exercise.enqueue(trial, &launch, error) &&
+                       launch_read(&launch, trial->memory, 0, result_bytes, trial->doubles, error);
+
+    return launch_finish(&launch, &seconds, error) && is_enqueued;
+}
+
 bool self_test(const struct device *device, const struct tensor_path *path, bool is_precise,
                struct error *error)
 {
+    static const struct exercise product = {fill_product, enqueue_product, check_product};
+    static const struct exercise solve = {fill_solve, enqueue_solve, check_solve};
+    struct exercise exercise = path->kernel.roles[ROLE_SOLVE] ? solve : product;
     struct trial *trial = calloc(1, sizeof *trial);
 
     if (!trial)
@@ -166,10 +242,11 @@ bool self_test(const struct device *device, const struct tensor_path *path, bool
     memset(trial->path.kernel.roles, 0, sizeof trial->path.kernel.roles);
     trial->dtype = path->kernel.dtype;
     trial->reals = dtype_is_complex(trial->dtype) ? 2 : 1;
-    fill(trial, is_precise);
+    trial->is_precise = is_precise;
+    exercise.fill(trial);
 
-    bool passes =
-        open_trial(trial, &path->kernel, error) && multiply(trial, error) && check(trial, error);
+    bool passes = open_trial(trial, &path->kernel, error) && run(trial, exercise, error) &&
+                  exercise.check(trial, error);
     close_trial(trial);
     return passes;
 }

@@ -190,16 +190,18 @@ static bool get_path(const struct design *design, struct program *program, enum 
     return get_kernels(program, roles | feeds[design->feed].roles, &path->kernel, error);
 }
 
-/* Leaves the path without that role if it has none, or fails. */
-static void add_solver(const struct design *design, struct device *device, const struct call *call,
-                       struct tensor_path *path)
+/* Returns its program, or NULL if the path has none, or it fails. */
+static struct program *add_solver(const struct design *design, struct device *device,
+                                  const struct call *call, struct tensor_path *path)
 {
     struct error ignored;
 
-    if (design->feed == FEED_PANELS && call_family(call) == FAMILY_TRSM &&
-        !dtype_is_complex(call->dtype))
-        get_kernels(get_program(design, device, call->dtype, true, &ignored), BIT(ROLE_SOLVE),
-                    &path->kernel, &ignored);
+    if (design->feed != FEED_PANELS || call_family(call) != FAMILY_TRSM ||
+        dtype_is_complex(call->dtype))
+        return NULL;
+
+    struct program *program = get_program(design, device, call->dtype, true, &ignored);
+    return get_kernels(program, BIT(ROLE_SOLVE), &path->kernel, &ignored) ? program : NULL;
 }
 
 static void prepare_design(const struct design *design, struct device *device,
@@ -212,11 +214,14 @@ static void prepare_design(const struct design *design, struct device *device,
 
     if (!program)
         return;
-    if (get_path(design, program, call->dtype, &path, &error) &&
-        self_test(device, &path, is_precise, &error))
-        add_solver(design, device, call, &path);
-    else
+    if (!get_path(design, program, call->dtype, &path, &error) ||
+        !self_test(device, &path, is_precise, &error)) {
         program_reject(program, &error);
+        return;
+    }
+    struct program *solver = add_solver(design, device, call, &path);
+    if (solver && !self_test(device, &path, is_precise, &error))
+        program_reject(solver, &error);
 }
 
 void tensor_paths_prepare(struct device *device, const struct call *call)
