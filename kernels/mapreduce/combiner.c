@@ -62,11 +62,9 @@ static bool clear_slots(struct session *session, const struct combiner *combiner
                         struct error *error)
 {
     cl_command_queue queue = engine_queue(session->call, error);
-    cl_ulong zero = 0;
+    uint64_t bytes = slot_count(combiner) * combiner->slot_bytes;
 
-    return queue && opencl_check(clEnqueueFillBuffer(
-                                     queue, combiner->slots.memory, &zero, sizeof zero, 0,
-                                     slot_count(combiner) * combiner->slot_bytes, 0, NULL, NULL),
+    return queue && opencl_check(opencl_clear(queue, combiner->slots.memory, bytes),
                                  "clearing a table", error);
 }
 

@@ -52,6 +52,18 @@ bool opencl_check(cl_int status, const char *what, struct error *error)
                      what, status_name(status), status);
 }
 
+cl_int opencl_clear(cl_command_queue queue, cl_mem memory, uint64_t bytes)
+{
+    const uint64_t most = GIB; /* NVIDIA's driver refuses to repeat a pattern 2^31 times */
+    const cl_uint zero = 0;
+    cl_int status = CL_SUCCESS;
+
+    for (uint64_t done = 0; done < bytes && status == CL_SUCCESS; done += most)
+        status = clEnqueueFillBuffer(queue, memory, &zero, sizeof zero, done,
+                                     MIN(most, bytes - done), 0, NULL, NULL);
+    return status;
+}
+
 double opencl_seconds(cl_event first, cl_event last)
 {
     cl_ulong start = 0;

@@ -77,5 +77,8 @@ bool device_is_sound(const struct device *device, cl_command_queue queue);
 /* True for CL_SUCCESS; otherwise an error that names `what` and the status. */
 bool opencl_check(cl_int status, const char *what, struct error *error);
 
+/* Enqueues zeroing the first `bytes`, which must be a multiple of 4. */
+cl_int opencl_clear(cl_command_queue queue, cl_mem memory, uint64_t bytes);
+
 /* The device's time from the start of one complete command to the end of another, or 0. */
 double opencl_seconds(cl_event first, cl_event last);

@@ -512,7 +512,8 @@ static void gemv_takes_more_than_2_to_the_31_elements(void **state)
     struct sample y = vector_new(rig, DTYPE_FLOAT32, n, BY_ROWS);
 
     assert_non_null(memory);
-    fill_with(rig, memory, 0, 0, n * (n - 1));
+    fill_with(rig, memory, NAN, n * (n - 2), n);
+    assert_int_equal(opencl_clear(rig->device->compute, memory, bytes), CL_SUCCESS);
     fill_with(rig, memory, 1, n * (n - 1), n);
     sample_fill(&x, 1);
     sample_upload(rig, &x);

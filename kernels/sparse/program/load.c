@@ -66,7 +66,6 @@ static bool load_buffer(struct machine *machine, struct engine_call *call, int n
                         struct error *error)
 {
     const struct hsp_buffer *buffer = &machine->tables.buffers[number];
-    cl_uint zero = 0;
 
     if (machine->buffers[number])
         return true;
@@ -76,8 +75,7 @@ static bool load_buffer(struct machine *machine, struct engine_call *call, int n
         return true;
 
     cl_command_queue queue = engine_queue(call, error);
-    return queue && opencl_check(clEnqueueFillBuffer(queue, machine->buffers[number], &zero,
-                                                     sizeof zero, 0, buffer->bytes, 0, NULL, NULL),
+    return queue && opencl_check(opencl_clear(queue, machine->buffers[number], buffer->bytes),
                                  "clearing an array", error);
 }
 
