@@ -349,7 +349,7 @@ static enum channel_status await_work(struct worker *worker, bool is_sending, st
     if (watched[1].revents)
         eventfd_read(worker->wake, &wakings);
     if (ready == 0 && worker->device && pipeline_is_empty(worker->pipeline)) {
-        memory_grow(worker->memory);
+        memory_grow(worker->memory, pipeline_idle_seconds(worker->pipeline));
         send_usage(worker);
     }
     return watched[0].revents & ~POLLOUT ? CHANNEL_OK : CHANNEL_AGAIN;

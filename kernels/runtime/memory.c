@@ -479,9 +479,9 @@ bool memory_wants_growth(const struct memory *memory)
     return pool_wants_growth(&memory->pool);
 }
 
-void memory_grow(struct memory *memory)
+void memory_grow(struct memory *memory, double idle_seconds)
 {
-    pool_grow(&memory->pool);
+    pool_grow(&memory->pool, idle_seconds);
 }
 
 void memory_trim(struct memory *memory)

@@ -60,7 +60,7 @@ bool memory_transfer(struct memory *memory, const struct transfer *transfer, cl_
 
 /* While the device has no work, memory_grow should be called now and then until this is false. */
 bool memory_wants_growth(const struct memory *memory);
-void memory_grow(struct memory *memory);
+void memory_grow(struct memory *memory, double idle_seconds);
 
 /* Gives back the scratch memory, and what was kept for reuse. */
 void memory_trim(struct memory *memory);

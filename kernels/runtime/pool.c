@@ -7,6 +7,13 @@
 
 #define QUICK_SVM_BYTES MIB /* up to here, SVM is about as quick to allocate as a buffer */
 
+/*
+ * While NVIDIA's driver allocates SVM, it holds up launches too. So growth waits for a pause that
+ * is several times as long as it will take.
+ */
+#define LEAST_PAUSE_SECONDS 0.1
+#define PAUSE_SECONDS_PER_GIB 2.5
+
 void pool_init(struct pool *pool, struct device *device, cl_command_queue setup, uint64_t svm_limit,
                bool is_svm_forced)
 {
@@ -155,14 +162,18 @@ bool pool_wants_growth(const struct pool *pool)
     return pool->growth.allocation || find_replaceable(pool);
 }
 
-void pool_grow(struct pool *pool)
+void pool_grow(struct pool *pool, double idle_seconds)
 {
     if (pool->growth.allocation && !pool->growth.is_done)
         return;
     finish_growth(pool);
 
     const struct allocation *buffer = find_replaceable(pool);
-    struct allocation *allocation = buffer ? malloc(sizeof *allocation) : NULL;
+    if (!buffer ||
+        idle_seconds < LEAST_PAUSE_SECONDS + PAUSE_SECONDS_PER_GIB * (double)buffer->bytes / GIB)
+        return;
+
+    struct allocation *allocation = malloc(sizeof *allocation);
     if (!allocation)
         return;
     *allocation = (struct allocation){.bytes = buffer->bytes, .is_new = true};

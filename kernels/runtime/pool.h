@@ -58,8 +58,8 @@ void pool_make_room(struct pool *pool, uint64_t bytes);
 /* Whether pool_grow has something to do. */
 bool pool_wants_growth(const struct pool *pool);
 
-/* Takes one step without waiting. For when the device has no work. */
-void pool_grow(struct pool *pool);
+/* Takes one step without waiting. For when the device has had no work for that long. */
+void pool_grow(struct pool *pool, double idle_seconds);
 
 /* Frees all that is not in use, and the scratch memory. */
 void pool_trim(struct pool *pool);
