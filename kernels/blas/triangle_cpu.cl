@@ -20,8 +20,8 @@ INLINE void substitute(struct rows t, int first, global reals *x, int count,
 
 #pragma unroll
     for (int k = 0; k < TILE_ROWS; k++, x += VECTORS) {
-        if (k == count)
-            return;
+        if (k >= count)
+            continue;
 
         element stored = t.starts[k][first + k];
         element diagonal = is_unit ? ELEMENT_ONE : solves ? element_reciprocal(stored) : stored;
