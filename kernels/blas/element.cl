@@ -123,9 +123,9 @@ element element_add_scaled(element sum, element factor, element a)
 /* *c = alpha * sum + beta * *c, where a beta of zero never reads *c. */
 void element_update(global element *c, element alpha, element sum, element beta)
 {
-    element product = element_scale(alpha, sum);
+    element product = element_add_scaled(EMPTY_SUM, alpha, sum);
 
-    *c = element_equals(beta, 0) ? product : product + element_scale(beta, *c);
+    *c = element_equals(beta, 0) ? product : element_add_scaled(product, beta, *c);
 }
 
 enum { ENCODING_PLAIN, ENCODING_FLOAT16, ENCODING_BFLOAT16 };

@@ -10,7 +10,7 @@ extern const char warm_cl[], gemm_direct_cl[];
 
 /* As in gemm_direct.cl. */
 struct task {
-    cl_double alpha[2], beta[2];
+    cl_ulong alpha[2], beta[2]; /* room for an element of any type */
     struct matrix a, b, c;
     cl_long count;
 };

@@ -8,7 +8,7 @@
 /* A matrix with a side shorter than this would leave most of a turned tile empty. */
 #define THIN_SIDE 8
 
-/* Tiles on a CPU fit in L2. Each row and column lies on another page, so they are nearly square. */
+/* Tiles on a CPU fit in L2. Every row and column may lie on another page, so neither is short. */
 #define CPU_TURN_BYTES (256 * KIB)
 #define CPU_TURN_SIDE 256
 #define CPU_EXCHANGE_SIDE 64
