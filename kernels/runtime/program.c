@@ -28,7 +28,7 @@ struct program {
     struct list link;
     struct programs *owner;
     struct recipe recipe;
-    bool is_due, is_building;
+    bool is_due, is_building, is_proven;
     bool was_unlucky;     /* it failed, though the driver found no fault with it */
     struct error failure; /* ERROR_NONE while it is usable */
     cl_program handle;
@@ -220,9 +220,27 @@ cl_kernel kernel_clone(cl_kernel kernel, struct error *error)
     return opencl_check(status, "cloning a kernel", error) ? clone : NULL;
 }
 
+void program_prove(struct program *program)
+{
+    pthread_mutex_lock(&program->owner->lock);
+    program->is_proven = true;
+    pthread_mutex_unlock(&program->owner->lock);
+}
+
+struct program *program_find_proven(struct device *device, const struct recipe *recipe)
+{
+    pthread_mutex_lock(&device->programs->lock);
+    struct program *program = find_program(device->programs, recipe);
+    if (program && !program->is_proven)
+        program = NULL;
+    pthread_mutex_unlock(&device->programs->lock);
+    return program;
+}
+
 void program_reject(struct program *program, const struct error *reason)
 {
     pthread_mutex_lock(&program->owner->lock);
+    program->is_proven = false;
     program->failure = *reason;
     if (reason->code == ERROR_NONE)
         program->failure.code = ERROR_DEVICE_FAILED;

@@ -39,6 +39,12 @@ cl_kernel program_kernel(struct program *program, const char *name, struct error
 /* Another object for the same kernel, with arguments of its own, for the caller to release. */
 cl_kernel kernel_clone(cl_kernel kernel, struct error *error);
 
+/* Notes that a program has passed its self-test. */
+void program_prove(struct program *program);
+
+/* NULL unless it has. Never builds. */
+struct program *program_find_proven(struct device *device, const struct recipe *recipe);
+
 /* Bars a program that failed its self-test: program_get reports `reason` from now on. */
 void program_reject(struct program *program, const struct error *reason);
 

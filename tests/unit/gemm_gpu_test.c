@@ -382,16 +382,37 @@ static void self_test_notices_lost_bits(void **state)
     struct rig *rig = gpu_rig(state);
     struct error error;
 
-    for (int solves = 0; solves < 2; solves++) {
+    for (enum exercise exercise = EXERCISE_PRODUCT; exercise <= EXERCISE_SOLVE; exercise++) {
+        bool solves = exercise == EXERCISE_SOLVE;
         enum dtype dtype = solves ? DTYPE_FLOAT32 : DTYPE_COMPLEX64;
         struct tensor_path sound = stand_in(rig, dtype, UINT32_MAX, solves);
         struct tensor_path only_tf32 = stand_in(rig, DTYPE_FLOAT32, 0xffffe000, solves);
 
-        assert_true(self_test(rig->device, &sound, true, &error));
-        assert_true(self_test(rig->device, &only_tf32, false, &error));
-        assert_false(self_test(rig->device, &only_tf32, true, &error));
+        assert_int_equal(self_test(rig->device, &sound, exercise, true, &error), VERDICT_RIGHT);
+        assert_int_equal(self_test(rig->device, &only_tf32, exercise, false, &error),
+                         VERDICT_RIGHT);
+        assert_int_equal(self_test(rig->device, &only_tf32, exercise, true, &error), VERDICT_WRONG);
         assert_non_null(strstr(error.message, "the self-test found"));
     }
+}
+
+static bool lack_memory(struct launch *launch, const struct micro_kernel *kernel,
+                        const struct product *product, struct error *error)
+{
+    (void)launch;
+    (void)kernel;
+    (void)product;
+    return error_no_memory(error);
+}
+
+static void self_test_blames_no_program_for_a_full_device(void **state)
+{
+    struct rig *rig = gpu_rig(state);
+    struct tensor_path path = stand_in(rig, DTYPE_FLOAT32, UINT32_MAX, false);
+    struct error error;
+
+    path.feeder.enqueue = lack_memory;
+    assert_int_equal(self_test(rig->device, &path, EXERCISE_PRODUCT, true, &error), VERDICT_OPEN);
 }
 
 /* A product of 200 rows, one of whose inputs is `corner` while the others lie between 1 and 9. */
@@ -503,6 +524,7 @@ int main(void)
         cmocka_unit_test(cuts_a_long_sum_by_the_whole_job),
         cmocka_unit_test(multiplies_a_packed_triangle_in_place),
         cmocka_unit_test(self_test_notices_lost_bits),
+        cmocka_unit_test(self_test_blames_no_program_for_a_full_device),
         cmocka_unit_test(uses_tensor_cores),
         cmocka_unit_test(solves_on_tensor_cores),
         cmocka_unit_test(retargets_only_marked_ptx),

@@ -113,7 +113,11 @@ static void test_failures_are_explained_and_remembered(void **state)
     assert_int_equal(run_program(device, &rewritten, &was_cold), 7);
     struct program *program = program_get(device, &rewritten, &error);
     assert_null(program_kernel(program, "absent", &error));
+    assert_null(program_find_proven(device, &rewritten));
+    program_prove(program);
+    assert_ptr_equal(program_find_proven(device, &rewritten), program);
     program_reject(program, &(struct error){ERROR_DEVICE_FAILED, "wrong answer"});
+    assert_null(program_find_proven(device, &rewritten));
     assert_null(program_get(device, &rewritten, &error));
     assert_string_equal(error.message, "wrong answer");
     device_close(device);
@@ -167,8 +171,10 @@ static void test_idle_buffers_become_svm_up_to_the_bound(void **state)
         assert_int_equal(pool.held_bytes, 6 * MIB);
         for (size_t i = 0; i < COUNT_OF(blocks); i++)
             pool_give(&pool, blocks[i]);
+        pool_grow(&pool, 0.02); /* a mere gap between jobs */
+        assert_int_equal(pool.svm_bytes, round * 4 * MIB);
         while (pool_wants_growth(&pool))
-            pool_grow(&pool);
+            pool_grow(&pool, 1);
     }
     pool_trim(&pool);
     assert_int_equal(pool.svm_bytes, 0);

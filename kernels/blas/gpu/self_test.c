@@ -17,8 +17,9 @@
 #define ELEMENTS (B_OFFSET + DEPTH * SIDE_PITCH)
 
 /* A solve has x where c is, and its triangle after that. */
-_Static_assert(SIDE *DEPTH_PITCH <= A_OFFSET && A_OFFSET + DEPTH * DEPTH_PITCH <= ELEMENTS,
-               "no room");
+#define X_ELEMENTS (SIDE * DEPTH_PITCH)
+#define TRIANGLE_END (A_OFFSET + DEPTH * DEPTH_PITCH)
+_Static_assert(X_ELEMENTS <= A_OFFSET && TRIANGLE_END <= ELEMENTS, "a solve must fit the buffer");
 
 struct trial {
     struct device device; /* shares only the context and the programs with the real one */
@@ -33,13 +34,6 @@ struct trial {
         float floats[2 * ELEMENTS];
         double doubles[2 * ELEMENTS];
     };
-};
-
-/* A problem whose exact result is known. */
-struct exercise {
-    void (*fill)(struct trial *trial);
-    bool (*enqueue)(struct trial *trial, struct launch *launch, struct error *error);
-    bool (*check)(const struct trial *trial, struct error *error);
 };
 
 /* Integers, so small that every sum is exact in any order. The wide ones have 13 bits. */
@@ -181,6 +175,15 @@ static bool check_solve(const struct trial *trial, struct error *error)
 
 /* Running one */
 
+static const struct {
+    void (*fill)(struct trial *trial);
+    bool (*enqueue)(struct trial *trial, struct launch *launch, struct error *error);
+    bool (*check)(const struct trial *trial, struct error *error);
+} exercises[] = {
+    [EXERCISE_PRODUCT] = {fill_product, enqueue_product, check_product},
+    [EXERCISE_SOLVE] = {fill_solve, enqueue_solve, check_solve},
+};
+
 static bool open_trial(struct trial *trial, const struct micro_kernel *kernel, struct error *error)
 {
     cl_int status;
@@ -209,28 +212,28 @@ static void close_trial(struct trial *trial)
     free(trial);
 }
 
-static bool run(struct trial *trial, struct exercise exercise, struct error *error)
+static bool run(struct trial *trial, enum exercise exercise, struct error *error)
 {
     struct call call = {.op = OP_GEMM, .dtype = trial->dtype};
     struct launch launch = {.device = &trial->device, .call = &call, .scratch_bytes = UINT64_MAX};
     size_t result_bytes = (size_t)A_OFFSET * dtype_size(trial->dtype);
     double seconds;
-    bool is_enqueued = exercise.enqueue(trial, &launch, error) &&
+    bool is_enqueued = exercises[exercise].enqueue(trial, &launch, error) &&
                        launch_read(&launch, trial->memory, 0, result_bytes, trial->doubles, error);
 
     return launch_finish(&launch, &seconds, error) && is_enqueued;
 }
 
-bool self_test(const struct device *device, const struct tensor_path *path, bool is_precise,
-               struct error *error)
+enum verdict self_test(const struct device *device, const struct tensor_path *path,
+                       enum exercise exercise, bool is_precise, struct error *error)
 {
-    static const struct exercise product = {fill_product, enqueue_product, check_product};
-    static const struct exercise solve = {fill_solve, enqueue_solve, check_solve};
-    struct exercise exercise = path->kernel.roles[ROLE_SOLVE] ? solve : product;
     struct trial *trial = calloc(1, sizeof *trial);
+    enum verdict verdict = VERDICT_OPEN;
 
-    if (!trial)
-        return error_no_memory(error);
+    if (!trial) {
+        (void)error_no_memory(error);
+        return verdict;
+    }
     trial->device = (struct device){
         .info = device->info,
         .nvidia_capability = device->nvidia_capability,
@@ -243,10 +246,10 @@ bool self_test(const struct device *device, const struct tensor_path *path, bool
     trial->dtype = path->kernel.dtype;
     trial->reals = dtype_is_complex(trial->dtype) ? 2 : 1;
     trial->is_precise = is_precise;
-    exercise.fill(trial);
+    exercises[exercise].fill(trial);
 
-    bool passes = open_trial(trial, &path->kernel, error) && run(trial, exercise, error) &&
-                  exercise.check(trial, error);
+    if (open_trial(trial, &path->kernel, error) && run(trial, exercise, error))
+        verdict = exercises[exercise].check(trial, error) ? VERDICT_RIGHT : VERDICT_WRONG;
     close_trial(trial);
-    return passes;
+    return verdict;
 }

@@ -3,10 +3,17 @@
 
 #include "kernels/blas/gpu/tensor.h"
 
+enum exercise { EXERCISE_PRODUCT, EXERCISE_SOLVE };
+
+enum verdict {
+    VERDICT_RIGHT,
+    VERDICT_WRONG,
+    VERDICT_OPEN, /* it could not run, as when memory is short */
+};
+
 /*
- * Tries the path's solver if it has one, and otherwise its product. With `is_precise`, some inputs
- * have more than 11 bits. Uses a queue, memory and kernel objects of its own, so any thread may
- * call it at any time.
+ * With `is_precise`, some inputs have more than 11 bits. Uses a queue, memory and kernel objects of
+ * its own, so any thread may call it at any time.
  */
-bool self_test(const struct device *device, const struct tensor_path *path, bool is_precise,
-               struct error *error);
+enum verdict self_test(const struct device *device, const struct tensor_path *path,
+                       enum exercise exercise, bool is_precise, struct error *error);

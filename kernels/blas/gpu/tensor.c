@@ -7,6 +7,7 @@
 #include "kernels/blas/gpu/residues.h"
 #include "kernels/blas/gpu/self_test.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #define AMPERE 80
@@ -121,8 +122,7 @@ static void add_source(struct recipe *recipe, const char *source)
 }
 
 /* With `solves`, the program has only that kernel. */
-static struct program *get_program(const struct design *design, struct device *device,
-                                   enum dtype dtype, bool solves, struct error *error)
+static struct recipe recipe_of(const struct design *design, enum dtype dtype, bool solves)
 {
     struct recipe recipe = element_recipe(dtype, block_cl);
 
@@ -156,7 +156,7 @@ static struct program *get_program(const struct design *design, struct device *d
         add_source(&recipe, patches_cl);
         patches_append(&recipe);
     }
-    return program_get(device, &recipe, error);
+    return recipe;
 }
 
 static bool get_kernels(struct program *program, unsigned roles, struct micro_kernel *kernel,
@@ -190,38 +190,61 @@ static bool get_path(const struct design *design, struct program *program, enum 
     return get_kernels(program, roles | feeds[design->feed].roles, &path->kernel, error);
 }
 
-/* Returns its program, or NULL if the path has none, or it fails. */
-static struct program *add_solver(const struct design *design, struct device *device,
-                                  const struct call *call, struct tensor_path *path)
+static struct program *find_proven(const struct design *design, struct device *device,
+                                   enum dtype dtype, bool solves)
 {
-    struct error ignored;
+    struct recipe recipe = recipe_of(design, dtype, solves);
 
-    if (design->feed != FEED_PANELS || call_family(call) != FAMILY_TRSM ||
-        dtype_is_complex(call->dtype))
-        return NULL;
-
-    struct program *program = get_program(design, device, call->dtype, true, &ignored);
-    return get_kernels(program, BIT(ROLE_SOLVE), &path->kernel, &ignored) ? program : NULL;
+    return program_find_proven(device, &recipe);
 }
 
+static bool has_solver(const struct design *design, const struct call *call)
+{
+    return design->feed == FEED_PANELS && call_family(call) == FAMILY_TRSM &&
+           !dtype_is_complex(call->dtype);
+}
+
+/*
+ * Builds and tests the design's product, or the solver that goes with it. A wrong result bars the
+ * program; after any other failure, the next kind of call tries again.
+ */
+static bool prove(const struct design *design, struct device *device, enum dtype dtype,
+                  enum exercise exercise, struct error *error)
+{
+    bool solves = exercise == EXERCISE_SOLVE;
+    bool is_precise = design->splits || design->source == gemm_fp64_cl;
+    struct recipe recipe = recipe_of(design, dtype, solves);
+    struct tensor_path path;
+
+    if (program_find_proven(device, &recipe))
+        return true;
+
+    struct program *program = program_get(device, &recipe, error);
+    struct program *product = solves ? find_proven(design, device, dtype, false) : program;
+    if (!program || !get_path(design, product, dtype, &path, error) ||
+        (solves && !get_kernels(program, BIT(ROLE_SOLVE), &path.kernel, error)))
+        return false;
+
+    enum verdict verdict = self_test(device, &path, exercise, is_precise, error);
+    if (verdict == VERDICT_RIGHT)
+        program_prove(program);
+    else if (verdict == VERDICT_WRONG)
+        program_reject(program, error);
+    return verdict == VERDICT_RIGHT;
+}
+
+/* Jobs only get slower without a path, so the daemon's log has to tell of it. */
 static void prepare_design(const struct design *design, struct device *device,
                            const struct call *call)
 {
-    struct tensor_path path;
     struct error error;
-    struct program *program = get_program(design, device, call->dtype, false, &error);
-    bool is_precise = design->splits || design->source == gemm_fp64_cl;
 
-    if (!program)
-        return;
-    if (!get_path(design, program, call->dtype, &path, &error) ||
-        !self_test(device, &path, is_precise, &error)) {
-        program_reject(program, &error);
-        return;
-    }
-    struct program *solver = add_solver(design, device, call, &path);
-    if (solver && !self_test(device, &path, is_precise, &error))
-        program_reject(solver, &error);
+    if (!prove(design, device, call->dtype, EXERCISE_PRODUCT, &error))
+        fprintf(stderr, "%s: %s is not used: %s\n", device->info.id, design->name, error.message);
+    else if (has_solver(design, call) &&
+             !prove(design, device, call->dtype, EXERCISE_SOLVE, &error))
+        fprintf(stderr, "%s: the solver of %s is not used: %s\n", device->info.id, design->name,
+                error.message);
 }
 
 void tensor_paths_prepare(struct device *device, const struct call *call)
@@ -240,9 +263,11 @@ bool tensor_path_get(struct device *device, const struct call *call, enum feed f
     const struct design *design = design_for(device, call, feed);
     struct error ignored;
 
-    if (!design || !get_path(design, get_program(design, device, call->dtype, false, &ignored),
-                             call->dtype, path, &ignored))
+    if (!design || !get_path(design, find_proven(design, device, call->dtype, false), call->dtype,
+                             path, &ignored))
         return false;
-    add_solver(design, device, call, path);
+    if (has_solver(design, call))
+        get_kernels(find_proven(design, device, call->dtype, true), BIT(ROLE_SOLVE), &path->kernel,
+                    &ignored);
     return true;
 }

@@ -23,7 +23,7 @@ struct tensor_path {
     struct micro_kernel kernel;
 };
 
-/* Builds and tests all that serve the call. One that fails is not used. Any thread. */
+/* Builds and tests all that serve the call. Only one that passes is used. Any thread. */
 void tensor_paths_prepare(struct device *device, const struct call *call);
 
 /* False if that feed has no sound program for the device and the call's type and precision. */
