@@ -52,15 +52,16 @@ bool opencl_check(cl_int status, const char *what, struct error *error)
                      what, status_name(status), status);
 }
 
+/* NVIDIA's fill goes astray from the 2^31st word on, so only the first piece is filled. */
 cl_int opencl_clear(cl_command_queue queue, cl_mem memory, uint64_t bytes)
 {
-    const uint64_t most = GIB; /* NVIDIA's driver refuses to repeat a pattern 2^31 times */
+    const uint64_t piece = MIN(bytes, GIB);
     const cl_uint zero = 0;
-    cl_int status = CL_SUCCESS;
+    cl_int status = clEnqueueFillBuffer(queue, memory, &zero, sizeof zero, 0, piece, 0, NULL, NULL);
 
-    for (uint64_t done = 0; done < bytes && status == CL_SUCCESS; done += most)
-        status = clEnqueueFillBuffer(queue, memory, &zero, sizeof zero, done,
-                                     MIN(most, bytes - done), 0, NULL, NULL);
+    for (uint64_t done = piece; done < bytes && status == CL_SUCCESS; done += piece)
+        status = clEnqueueCopyBuffer(queue, memory, memory, 0, done, MIN(piece, bytes - done), 0,
+                                     NULL, NULL);
     return status;
 }
 

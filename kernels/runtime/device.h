@@ -77,7 +77,7 @@ bool device_is_sound(const struct device *device, cl_command_queue queue);
 /* True for CL_SUCCESS; otherwise an error that names `what` and the status. */
 bool opencl_check(cl_int status, const char *what, struct error *error);
 
-/* Enqueues zeroing the first `bytes`, which must be a multiple of 4. */
+/* Enqueues zeroing the first `bytes`, a multiple of 4, on an in-order queue. */
 cl_int opencl_clear(cl_command_queue queue, cl_mem memory, uint64_t bytes);
 
 /* The device's time from the start of one complete command to the end of another, or 0. */

@@ -487,13 +487,18 @@ static void syr2_keeps_its_increments_apart(void **state)
     sample_free(&y);
 }
 
-static void fill_with(const struct rig *rig, cl_mem memory, float value, int64_t first,
-                      int64_t count)
+static void write_line(const struct rig *rig, cl_mem memory, float value, int64_t line, int64_t n)
 {
-    assert_int_equal(clEnqueueFillBuffer(rig->device->compute, memory, &value, sizeof value,
-                                         (size_t)first * sizeof value, (size_t)count * sizeof value,
-                                         0, NULL, NULL),
+    size_t bytes = (size_t)n * sizeof value;
+    float *values = malloc(bytes);
+
+    assert_non_null(values);
+    for (int64_t i = 0; i < n; i++)
+        values[i] = value;
+    assert_int_equal(clEnqueueWriteBuffer(rig->device->compute, memory, CL_TRUE,
+                                          (size_t)line * bytes, bytes, values, 0, NULL, NULL),
                      CL_SUCCESS);
+    free(values);
 }
 
 /* Zeros, but for a last line of ones. Taken by rows it sums to n, and by columns it is copied. */
@@ -512,9 +517,9 @@ static void gemv_takes_more_than_2_to_the_31_elements(void **state)
     struct sample y = vector_new(rig, DTYPE_FLOAT32, n, BY_ROWS);
 
     assert_non_null(memory);
-    fill_with(rig, memory, NAN, n * (n - 2), n);
+    write_line(rig, memory, NAN, n - 2, n);
     assert_int_equal(opencl_clear(rig->device->compute, memory, bytes), CL_SUCCESS);
-    fill_with(rig, memory, 1, n * (n - 1), n);
+    write_line(rig, memory, 1, n - 1, n);
     sample_fill(&x, 1);
     sample_upload(rig, &x);
     sample_upload(rig, &y);

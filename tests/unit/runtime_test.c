@@ -181,6 +181,28 @@ static void test_idle_buffers_become_svm_up_to_the_bound(void **state)
     device_close(device);
 }
 
+static void test_clearing_reaches_past_its_first_piece(void **state)
+{
+    const size_t bytes = GIB + 2 * sizeof(cl_uint), first = GIB - sizeof(cl_uint);
+    struct device *device = open_device(NULL);
+    cl_uint words[] = {1, 2, 3, 4}, expected[] = {0, 0, 0, 4};
+
+    (void)state;
+    if (device->info.max_allocation < first + sizeof words) {
+        device_close(device);
+        skip();
+    }
+    cl_mem memory = clCreateBuffer(device->context, 0, first + sizeof words, NULL, NULL);
+    assert_false(clEnqueueWriteBuffer(device->compute, memory, CL_TRUE, first, sizeof words, words,
+                                      0, NULL, NULL));
+    assert_false(opencl_clear(device->compute, memory, bytes));
+    assert_false(clEnqueueReadBuffer(device->compute, memory, CL_TRUE, first, sizeof words, words,
+                                     0, NULL, NULL));
+    assert_memory_equal(words, expected, sizeof words);
+    clReleaseMemObject(memory);
+    device_close(device);
+}
+
 static void test_nvidias_log_gets_the_lines_of_directives(void **state)
 {
     const char *sources[] = {"int a;\n#line 1 \"mine.cl\"\n", "\nfloat a;\n"};
@@ -199,6 +221,7 @@ int main(void)
         cmocka_unit_test_prestate(test_a_damaged_entry_is_rebuilt, folder),
         cmocka_unit_test(test_failures_are_explained_and_remembered),
         cmocka_unit_test(test_nvidias_log_gets_the_lines_of_directives),
+        cmocka_unit_test(test_clearing_reaches_past_its_first_piece),
         cmocka_unit_test(test_idle_blocks_and_scratch_memory_give_way),
         cmocka_unit_test(test_idle_buffers_become_svm_up_to_the_bound),
     };
