@@ -51,6 +51,42 @@ kernel void transpose_copy(global element *to, global const element *from, struc
     }
 }
 
+/*
+ * Hardware does not foresee a tile's reads, so while a core works on one tile it walks over the
+ * next, which is most likely its own too, along RUNS_AT_ONCE runs side by side.
+ */
+#define RUNS_AT_ONCE 4
+
+struct lookahead {
+    global const char *run;
+    long stride;
+    int offset, length;
+};
+
+/* Runs that do not begin on a line's edge reach into one more line. */
+INLINE struct lookahead lookahead_at(global const element *corner, long stride, int length)
+{
+    bool is_ragged = skew_of(corner) != 0 || stride % LINE != 0;
+    struct lookahead ahead = {(global const char *)corner, stride * ELEMENT_BYTES, 0,
+                              (length + (is_ragged ? LINE : 0)) * ELEMENT_BYTES};
+
+    return ahead;
+}
+
+INLINE void look_ahead(struct lookahead *ahead, int lines)
+{
+    for (int line = 0; line < lines; line += RUNS_AT_ONCE) {
+#pragma unroll
+        for (int i = 0; i < RUNS_AT_ONCE; i++)
+            fetch_to_l2(ahead->run + i * ahead->stride + ahead->offset);
+        ahead->offset += LINE_BYTES;
+        if (ahead->offset >= ahead->length) {
+            ahead->offset = 0;
+            ahead->run += RUNS_AT_ONCE * ahead->stride;
+        }
+    }
+}
+
 /* Any processor zips 16 bytes in one instruction, whereas wider vectors may take it several. */
 #if ELEMENT_BYTES == 1
 typedef uchar16 quad;
@@ -152,8 +188,10 @@ INLINE void write_row(global element *to, const element *row, int count, bool is
 kernel void transpose_turn(global element *to, global const element *from, struct move move)
 {
     turned_row rows[TURN_ROWS] __attribute__((aligned(LINE_BYTES)));
-    struct tile tile = tile_at(move, group_index());
+    struct tile tile = tile_at(move, group_index()), next = tile_at(move, group_index() + 1);
     long stride = move.from.column_stride, end = tile.column + tile.columns;
+    struct lookahead ahead =
+        lookahead_at(from + layout_index(move.from, next.row, next.column), stride, next.rows);
     bool is_skewed = skew_of(to + move.to.offset) != 0 || move.to.row_stride % LINE != 0;
 
     if (move.to.column_stride != 1 || move.from.row_stride != 1) {
@@ -165,46 +203,11 @@ kernel void transpose_turn(global element *to, global const element *from, struc
     for (int i = is_skewed && tile.column > 0 ? -LINE : 0; i < tile.columns; i += RUNS)
         turn_runs(rows, LINE + i, from + i * stride, stride, min(RUNS, tile.columns - i),
                   tile.rows);
-    for (int i = 0; i < tile.rows; i++)
+    for (int i = 0; i < tile.rows; i++) {
+        if (i % 2 == 0) /* half of the next tile fits in the cache beside this one */
+            look_ahead(&ahead, next.columns / LINE);
         write_row(to + layout_index(move.to, tile.row + i, tile.column), rows[i] + LINE,
                   tile.columns, tile.column == 0, end == move.columns, move.flip);
-}
-
-/*
- * Hardware does not foresee an exchange's reads, so while a core works on one tile it walks over
- * the next, which is most likely its own too, along RUNS_AT_ONCE runs side by side.
- */
-#define RUNS_AT_ONCE 4
-
-struct lookahead {
-    global const char *run;
-    long stride;
-    int offset, length;
-};
-
-/* Runs that do not begin on a line's edge reach into one more line. */
-INLINE struct lookahead lookahead_at(global const element *corner, long stride, int length)
-{
-    bool is_ragged = skew_of(corner) != 0 || stride % LINE != 0;
-    struct lookahead ahead = {(global const char *)corner, stride * ELEMENT_BYTES, 0,
-                              (length + (is_ragged ? LINE : 0)) * ELEMENT_BYTES};
-
-    return ahead;
-}
-
-/* Fetches as many lines as a block has. */
-INLINE void look_ahead(struct lookahead *ahead)
-{
-#pragma unroll
-    for (int line = 0; line < LANES * LANES / LINE; line += RUNS_AT_ONCE) {
-#pragma unroll
-        for (int i = 0; i < RUNS_AT_ONCE; i++)
-            fetch_to_l2(ahead->run + i * ahead->stride + ahead->offset);
-        ahead->offset += LINE_BYTES;
-        if (ahead->offset >= ahead->length) {
-            ahead->offset = 0;
-            ahead->run += RUNS_AT_ONCE * ahead->stride;
-        }
     }
 }
 
@@ -254,8 +257,8 @@ kernel void transpose_exchange(global element *to, global element *from, struct 
         for (int j = first; j < tile.columns; j += LANES) {
             int rows = min(LANES, tile.rows - i), columns = min(LANES, tile.columns - j);
 
-            look_ahead(&here);
-            look_ahead(&there);
+            look_ahead(&here, LANES * LANES / LINE);
+            look_ahead(&there, LANES * LANES / LINE);
             if (has_vectors && rows == LANES && columns == LANES)
                 exchange_blocks(to, from, move, tile.row + i, tile.column + j);
             else
