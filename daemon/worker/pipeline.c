@@ -370,11 +370,6 @@ bool pipeline_is_empty(const struct pipeline *pipeline)
     return list_empty(&pipeline->flights);
 }
 
-double pipeline_idle_seconds(const struct pipeline *pipeline)
-{
-    return clock_seconds() - pipeline->last_progress;
-}
-
 bool pipeline_keeps_vigil(struct pipeline *pipeline)
 {
     return vigil_holds(&pipeline->vigil);

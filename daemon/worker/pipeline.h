@@ -29,9 +29,6 @@ enum pipeline_status pipeline_collect(struct pipeline *pipeline, struct report *
 
 bool pipeline_is_empty(const struct pipeline *pipeline);
 
-/* How long ago an empty pipeline's last order ended. */
-double pipeline_idle_seconds(const struct pipeline *pipeline);
-
 /* With orders pending: how long to wait for `wake`, in seconds, before collecting again. */
 double pipeline_patience(struct pipeline *pipeline);
 

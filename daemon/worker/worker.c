@@ -35,6 +35,7 @@ struct worker {
     struct guests guests;
 
     struct link_usage told; /* what the daemon last heard */
+    double idle_seconds;    /* slept since it last had anything to do */
 };
 
 struct build {
@@ -348,8 +349,11 @@ static enum channel_status await_work(struct worker *worker, bool is_sending, st
     }
     if (watched[1].revents)
         eventfd_read(worker->wake, &wakings);
-    if (ready == 0 && worker->device && pipeline_is_empty(worker->pipeline)) {
-        memory_grow(worker->memory, pipeline_idle_seconds(worker->pipeline));
+
+    bool was_idle = ready == 0 && worker->device && pipeline_is_empty(worker->pipeline);
+    worker->idle_seconds = was_idle ? worker->idle_seconds + seconds : 0;
+    if (was_idle) {
+        memory_grow(worker->memory, worker->idle_seconds);
         send_usage(worker);
     }
     return watched[0].revents & ~POLLOUT ? CHANNEL_OK : CHANNEL_AGAIN;

@@ -2,6 +2,7 @@
 
 #include "kernels/launch.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -143,14 +144,20 @@ static bool has_svm_room(const struct pool *pool, uint64_t bytes)
     return pool->svm_bytes + bytes <= pool->svm_limit;
 }
 
-static const struct allocation *find_replaceable(const struct pool *pool)
+static double pause_needed(uint64_t bytes)
+{
+    return LEAST_PAUSE_SECONDS + PAUSE_SECONDS_PER_GIB * (double)bytes / GIB;
+}
+
+static const struct allocation *find_replaceable(const struct pool *pool, double idle_seconds)
 {
     if (pool->svm_limit == 0 || pool->is_svm_forced)
         return NULL;
     for (size_t place = pool->idle_count; place-- > 0;) {
         const struct allocation *allocation = pool->idle[place];
 
-        if (!allocation->svm && has_svm_room(pool, allocation->bytes) &&
+        if (!allocation->svm && pause_needed(allocation->bytes) <= idle_seconds &&
+            has_svm_room(pool, allocation->bytes) &&
             has_room(pool, allocation->bytes + pool->device->scratch.bytes))
             return allocation;
     }
@@ -159,7 +166,7 @@ static const struct allocation *find_replaceable(const struct pool *pool)
 
 bool pool_wants_growth(const struct pool *pool)
 {
-    return pool->growth.allocation || find_replaceable(pool);
+    return pool->growth.allocation || find_replaceable(pool, INFINITY);
 }
 
 void pool_grow(struct pool *pool, double idle_seconds)
@@ -168,12 +175,8 @@ void pool_grow(struct pool *pool, double idle_seconds)
         return;
     finish_growth(pool);
 
-    const struct allocation *buffer = find_replaceable(pool);
-    if (!buffer ||
-        idle_seconds < LEAST_PAUSE_SECONDS + PAUSE_SECONDS_PER_GIB * (double)buffer->bytes / GIB)
-        return;
-
-    struct allocation *allocation = malloc(sizeof *allocation);
+    const struct allocation *buffer = find_replaceable(pool, idle_seconds);
+    struct allocation *allocation = buffer ? malloc(sizeof *allocation) : NULL;
     if (!allocation)
         return;
     *allocation = (struct allocation){.bytes = buffer->bytes, .is_new = true};

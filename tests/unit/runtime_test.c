@@ -178,6 +178,14 @@ static void test_idle_buffers_become_svm_up_to_the_bound(void **state)
     }
     pool_trim(&pool);
     assert_int_equal(pool.svm_bytes, 0);
+
+    /* A short pause will do for a small buffer, though a large one was given back later. */
+    pool_init(&pool, device, device->compute, GIB, false);
+    pool_give(&pool, pool_take(&pool, 2 * MIB, &error));
+    pool_give(&pool, pool_take(&pool, 64 * MIB, &error));
+    pool_grow(&pool, 0.2);
+    assert_int_equal(pool.svm_bytes, 2 * MIB);
+    pool_trim(&pool);
     device_close(device);
 }
 

@@ -206,7 +206,7 @@ static bool has_solver(const struct design *design, const struct call *call)
 
 /*
  * Builds and tests the design's product, or the solver that goes with it. A wrong result bars the
- * program; after any other failure, the next kind of call tries again.
+ * program; if the test could not run, the next kind of call tries again.
  */
 static bool prove(const struct design *design, struct device *device, enum dtype dtype,
                   enum exercise exercise, struct error *error)
